@@ -1,0 +1,3 @@
+from streamlm.cli import main
+
+main()

@@ -1,0 +1,28 @@
+"""NumPy arrays as kernels share them with Python. Importing this does not load the compiler."""
+
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+Record = Any  # one element of a structured array; a kernel reads its fields as attributes
+Records = Any
+
+
+def fields(kind: str, names: str) -> list[tuple[str, str]]:
+    """Fields of one type, for `record`."""
+    return [(name, kind) for name in names.split()]
+
+
+def record(*groups: list[Any]) -> np.dtype[Any]:
+    return np.dtype([field for group in groups for field in group], align=True)
+
+
+def address(array: Array) -> int:
+    """Where an array's data is. The caller keeps the array alive for as long as the address is used."""
+    return array.ctypes.data
+
+
+def line_count(text: bytes) -> int:
+    # Several times as fast as `bytes.count`, and it lets other threads run.
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == 0x0A))

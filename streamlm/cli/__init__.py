@@ -1,0 +1,65 @@
+"""The command line. A command parses, calls the method of the same name, and prints."""
+
+import importlib
+import logging
+import os
+import pkgutil
+import sys
+from typing import NoReturn
+
+import click
+
+from streamlm.cli.output import MessageHandler, say
+from streamlm.errors import Error
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="streamlm")
+def streamlm() -> None:
+    """An n-gram language model that never stops learning.
+
+    \b
+      streamlm ingest chat.lm monday.txt      learn, at any time
+      streamlm perplexity chat.lm today.txt   ask, with no training step
+
+    MODEL is a folder. SOURCE is a file or `-`; with none, standard input is read.
+    """
+
+
+for _module in pkgutil.iter_modules(__path__):
+    for _command in vars(importlib.import_module(f"{__name__}.{_module.name}")).values():
+        if isinstance(_command, click.Command):
+            streamlm.add_command(_command)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say(f"error: {message}")
+    sys.exit(status)
+
+
+def main() -> None:
+    log = logging.getLogger("streamlm")
+    log.addHandler(MessageHandler())
+    log.setLevel(logging.INFO)
+    try:
+        status = streamlm.main(prog_name="streamlm", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "streamlm"
+        _fail(f"{error.format_message()} See `{command} --help`.", error.exit_code)
+    except Error as error:
+        _fail(str(error), 1)
+    except MemoryError:
+        _fail("out of memory; the model stands as of its last commit, so free some and run again", 1)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted; the model stands as of its last commit", 130)
+    except OSError as error:
+        # Or else Python tries the same write again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        _fail(f"cannot write the output: {error.strerror}; check where it goes", 1)
+    sys.exit(status)

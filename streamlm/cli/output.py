@@ -1,0 +1,105 @@
+"""Results on standard output; messages and progress on standard error."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from streamlm.progress import Progress
+
+Row = TypeVar("Row")
+
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if code != 0x09}
+_json = msgspec.json.Encoder()
+_PROGRESS_AFTER_SECONDS = 0.5
+
+
+def printable(text: str) -> str:
+    """Users' text, with nothing in it that could drive a terminal."""
+    return text if text.isprintable() else text.translate(_CONTROLS)
+
+
+def say(message: str) -> None:
+    print(f"streamlm: {printable(message)}", file=sys.stderr, flush=True)
+
+
+class MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def write(text: bytes) -> None:
+    sys.stdout.buffer.write(text)
+    sys.stdout.buffer.flush()
+
+
+def show(rows: Iterable[Row], as_json: bool, as_text: Callable[[Row], str]) -> None:
+    """Print rows that are all at hand, one a line."""
+    write(_json.encode_lines(rows) if as_json else "".join(f"{as_text(row)}\n" for row in rows).encode())
+
+
+def heading(text: str, as_json: bool) -> None:
+    """Name a table's columns for a person, and not for a pipe."""
+    if sys.stdout.isatty() and not as_json:
+        write(f"{text}\n".encode())
+
+
+def labelled(pairs: dict[str, str]) -> str:
+    width = max(map(len, pairs))
+    return "\n".join(f"{label:<{width}}  {value}" for label, value in pairs.items())
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB"):  # noqa: B007
+        if size < 999.5:
+            break
+        size /= 1000
+    return f"{size:.3g} {unit}"
+
+
+class _Bars:
+    """They appear only once the work turns out to be long."""
+
+    def __init__(self) -> None:
+        self._show_at = time.monotonic() + _PROGRESS_AFTER_SECONDS
+        self._display: Any = None
+        self._tasks: dict[str, Any] = {}
+
+    def update(self, stage: str, done: int, total: int | None) -> None:
+        if time.monotonic() < self._show_at:
+            return
+        if self._display is None:
+            from rich import console, progress
+
+            columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
+            self._display = progress.Progress(
+                "{task.description}",
+                *columns,
+                progress.TimeRemainingColumn(),
+                console=console.Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._display.start()
+        if stage not in self._tasks:
+            self._tasks[stage] = self._display.add_task(stage, total=total)
+        self._display.update(self._tasks[stage], completed=done, total=total)
+
+    def close(self) -> None:
+        self._show_at = float("inf")
+        if self._display is not None:
+            self._display.stop()
+
+
+@contextlib.contextmanager
+def progress_bars(*, beside_output: bool = False) -> Iterator[Progress | None]:
+    """Bars, if a person is watching and results are not going to the same terminal meanwhile."""
+    if not sys.stderr.isatty() or (beside_output and sys.stdout.isatty()):
+        yield None
+        return
+    with contextlib.closing(_Bars()) as bars:
+        yield bars.update

@@ -1,0 +1,52 @@
+"""Commands that look after a model."""
+
+import click
+
+import streamlm
+from streamlm.cli import options
+from streamlm.cli.output import labelled, progress_bars, say, show, size_text
+
+
+def _stats_text(stats: streamlm.Stats) -> str:
+    rows = {
+        "order": str(stats.order),
+        "tokenizer": stats.tokenizer,
+        "lines": f"{stats.lines:,}",
+        "tokens": f"{stats.tokens:,}",
+        "vocabulary": f"{stats.vocabulary:,}",
+        "file": size_text(stats.bytes),
+        "counts": f"{size_text(stats.live_bytes)} in {stats.runs} run{'' if stats.runs == 1 else 's'}",
+    }
+    width = len(f"{max(stats.ngrams):,}")
+    for order, (ngrams, discounts) in enumerate(zip(stats.ngrams, stats.discounts, strict=True), 1):
+        taken = f"{discounts.one:.3f} {discounts.two:.3f} {discounts.more:.3f}"
+        rows[f"{order}-grams"] = f"{ngrams:>{width},}  discounts {taken}{' (fallback)' if discounts.fallback else ''}"
+    return labelled(rows)
+
+
+@click.command()
+@options.model
+@options.json
+def stats(path: str, as_json: bool) -> None:
+    """Print what a model holds."""
+    with streamlm.open(path) as model:
+        show([model.stats()], as_json, _stats_text)
+
+
+@click.command()
+@options.model
+def compact(path: str) -> None:
+    """Make a model as fast to query as it can be. It stays in use meanwhile."""
+    with streamlm.open(path, write=True, create=False) as model, progress_bars() as progress:
+        model.compact(progress=progress)
+        say(f"compacted; the counts take {size_text(model.stats().live_bytes)}")
+
+
+@click.command()
+@options.model
+@click.argument("new", type=click.Path(readable=False))
+def backup(path: str, new: str) -> None:
+    """Copy a model into the folder NEW, without its free space. It stays in use meanwhile."""
+    with streamlm.open(path) as model:
+        model.backup(new)
+    say(f"copied to {new}")

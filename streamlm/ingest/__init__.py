@@ -1,0 +1,1 @@
+"""Learning: batches become runs, and runs are merged so that they stay few."""

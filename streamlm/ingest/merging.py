@@ -1,0 +1,152 @@
+"""When to merge runs, and a merge that is written over many commits."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamlm.arrays import Array, address
+from streamlm.layout import PIECE_BYTES, RUN
+from streamlm.store.manifest import Draft, Manifest, Run
+from streamlm.store.pieces import Cutter
+from streamlm.store.store import Store
+from streamlm.store.turns import turn
+from streamlm.store.values import Bytes
+from streamlm.store.view import View
+from streamlm.trie.merge import Merge
+
+# Each run slows every question, so a run is left alone only while it is this many times all the newer ones together.
+_RATIO = 16
+_JOINING_RATIO = 4
+_SMALLEST_BYTES = 64 << 10
+# A bulk load lets runs of like size gather first, so that it rewrites each n-gram less often.
+_BULK_RUNS = 12
+STEP_BYTES = 4 << 20
+_PIECES_VERIFIED_PER_STEP = 256
+_IDLE_DRAFT_SECONDS = 60.0
+
+Pieces = list[tuple[bytes, Bytes]]
+
+
+def free_runs(manifest: Manifest) -> Sequence[Run]:
+    """The newest runs, back to the last that a merge has claimed."""
+    claimed = {run for draft in manifest.drafts for run in draft.inputs}
+    start = max((position + 1 for position, run in enumerate(manifest.runs) if run.id in claimed), default=0)
+    return manifest.runs[start:]
+
+
+def due(runs: Sequence[Run], *, bulk: bool = False) -> Sequence[Run]:
+    """The newest runs, if they should now become one."""
+    if bulk:
+        group = runs[-_BULK_RUNS:]
+        alike = len(group) == _BULK_RUNS and 3 * max(run.size for run in group) <= sum(run.size for run in group)
+        return group if alike else ()
+    newer, start = 0, len(runs)
+    for position in reversed(range(len(runs))):
+        # A far larger run waits for a merge of its own, so that few runs stand beside it while that lasts.
+        ratio = _RATIO if start == len(runs) else _JOINING_RATIO
+        if newer and runs[position].size < max(ratio * newer, _SMALLEST_BYTES):
+            start = position
+        newer += runs[position].size
+    return runs[start:]
+
+
+def substitute(manifest: Manifest, inputs: Sequence[int], merged: Run) -> Manifest:
+    runs = tuple(merged if run.id == inputs[0] else run for run in manifest.runs if run.id not in inputs[1:])
+    return replace(manifest, runs=runs, retired=(*inputs, *manifest.retired))
+
+
+def without_drafts(manifest: Manifest, dropped: Sequence[Draft]) -> Manifest:
+    drafts = tuple(draft for draft in manifest.drafts if draft not in dropped)
+    return replace(manifest, drafts=drafts, retired=(*manifest.retired, *(draft.id for draft in dropped)))
+
+
+def is_abandoned(draft: Draft) -> bool:
+    """A wrong guess only wastes work: an owner that finds its draft gone gives it up."""
+    try:
+        os.kill(draft.owner, 0)
+    except ProcessLookupError:
+        return True
+    except PermissionError:
+        pass  # alive, and another user's
+    return abs(time.time() - draft.advanced) > _IDLE_DRAFT_SECONDS
+
+
+def sweep(store: Store, commits: int = sys.maxsize) -> bool:
+    """Delete the pieces of retired runs, in at most so many commits. Returns whether there were any."""
+    for done in range(commits):
+        if not store.manifest().retired:
+            return done > 0
+        with turn(store.folder):
+            store.commit(store.manifest())
+    return True
+
+
+class LongMerge:
+    """Its draft claims the inputs, each step stores some pieces, and the last commit swaps the result in."""
+
+    def __init__(self, store: Store, manifest: Manifest, inputs: Sequence[Run]) -> None:
+        """The caller holds the turn."""
+        self._store, self._inputs, self._order = store, inputs, manifest.settings.order
+        self.id = manifest.next_run
+        self.input_bytes = sum(run.size for run in inputs)
+        self.over = self.published = False
+        self._draft = Draft(self.id, tuple(run.id for run in inputs), os.getpid(), time.time())
+        self._cutter = Cutter(self.id)
+        self._tables: list[Array] = [np.empty(-(-run.size // PIECE_BYTES), np.int64) for run in inputs]
+        self._unverified = [(run.id, index) for run in inputs for index in range(run.size // PIECE_BYTES + 1)][::-1]
+        self._merge: Merge | None = None
+        store.commit(replace(manifest, drafts=(*manifest.drafts, self._draft), next_run=self.id + 1))
+
+    @property
+    def output_bytes(self) -> int:
+        return self._cutter.size
+
+    def _stands(self, manifest: Manifest) -> bool:
+        return any(draft.id == self.id for draft in manifest.drafts)
+
+    def _produce(self, view: View, size: int) -> tuple[Pieces, bool]:
+        if not self._stands(view.manifest):
+            return [], True
+        # Or else damaged bytes would come out under a fresh checksum.
+        for _ in range(min(len(self._unverified), _PIECES_VERIFIED_PER_STEP)):
+            run_id, index = self._unverified.pop()
+            view.mapped[run_id].verify(index)
+        if self._unverified:
+            return [], False
+        for run, table in zip(self._inputs, self._tables, strict=True):
+            table[:] = view.mapped[run.id].table  # the map may have moved since the last step
+        if self._merge is None:
+            runs = [(address(table), run.size) for run, table in zip(self._inputs, self._tables, strict=True)]
+            self._merge = Merge(np.array(runs, RUN), self._order)
+        part = self._merge.advance(size)
+        return self._cutter.cut(part, last=self._merge.finished), self._merge.finished
+
+    def parts(self, size: int = STEP_BYTES) -> Iterator[tuple[Pieces, bool]]:
+        """The work for each `save` that is left. Making it does not need the turn."""
+        last = False
+        while not last:
+            pieces, last = self._store.read(self._produce, size)
+            yield pieces, last
+
+    def save(self, pieces: Pieces, last: bool) -> None:
+        with turn(self._store.folder):
+            manifest = self._store.manifest()
+            if not self._stands(manifest):
+                self.over = True
+                return
+            drafts = tuple(draft for draft in manifest.drafts if draft.id != self.id)
+            if last:
+                manifest = substitute(manifest, self._draft.inputs, Run(self.id, self._cutter.size))
+            else:
+                drafts += (replace(self._draft, advanced=time.time()),)
+            self._store.commit(replace(manifest, drafts=drafts), pieces)
+        self.over = self.published = last
+
+    def cancel(self) -> None:
+        with turn(self._store.folder):
+            manifest = self._store.manifest()
+            self._store.commit(without_drafts(manifest, [draft for draft in manifest.drafts if draft.id == self.id]))

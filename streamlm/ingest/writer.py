@@ -1,0 +1,174 @@
+"""Commit batches, and do the merging that they make due."""
+
+import contextlib
+import logging
+import os
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamlm.arrays import address
+from streamlm.errors import InputError, StoreError
+from streamlm.ingest import merging
+from streamlm.ingest.counting import counter_for
+from streamlm.ingest.merging import STEP_BYTES, LongMerge, Pieces
+from streamlm.layout import RUN
+from streamlm.limits import MAX_WORDS
+from streamlm.progress import Progress
+from streamlm.results import Learnt
+from streamlm.store.manifest import Manifest, Run
+from streamlm.store.pieces import Cutter, table_for
+from streamlm.store.store import Store
+from streamlm.store.turns import turn
+from streamlm.store.view import View
+from streamlm.threads import ahead
+from streamlm.trie.count import Batch
+from streamlm.trie.encode import encode
+from streamlm.trie.join import join
+from streamlm.trie.merge import Merge
+
+# With more runs than this, learning waits for merging to catch up.
+_MOST_RUNS = 16
+_SWEEPS_PER_STEP = 8
+_UNHURRIED_STEP_BYTES = 4 * STEP_BYTES
+_log = logging.getLogger("streamlm")
+
+
+def _with_batch(view: View, batch: Batch, bulk: bool) -> tuple[Manifest, Pieces]:
+    """The manifest and the pieces that add a batch. Small runs are merged with it in the same commit."""
+    manifest = view.manifest
+    history = join(batch, view.runs)
+    content, tallies = encode(batch, history)
+    run = Run(manifest.next_run, len(content))
+    manifest = replace(
+        manifest,
+        lines=manifest.lines + batch.lines,
+        tokens=manifest.tokens + batch.tokens,
+        words=manifest.words + len(history.words) - int(np.count_nonzero(history.words["known"])),
+        packed_tallies=(manifest.tallies + tallies).tobytes(),
+        runs=(*manifest.runs, run),
+        next_run=run.id + 1,
+    )
+    if manifest.words > MAX_WORDS:
+        raise InputError(f"a model holds at most {MAX_WORDS:,} distinct words; restrict its vocabulary")
+    inputs = merging.due(merging.free_runs(manifest), bulk=bulk)
+    if inputs and sum(each.size for each in inputs) <= STEP_BYTES:
+        for older in inputs[:-1]:
+            view.mapped[older.id].verify_all()
+        table = table_for(content)
+        runs = np.concatenate((view.runs[1 - len(inputs) :], np.array([(address(table), run.size)], RUN)))
+        content = Merge(runs, batch.order).advance(2 * STEP_BYTES)
+        manifest = replace(manifest, runs=manifest.runs[:-1])
+        manifest = merging.substitute(manifest, [older.id for older in inputs[:-1]], Run(run.id, len(content)))
+    return manifest, Cutter(run.id).cut(content, last=True)
+
+
+class Writer:
+    """One handle's writing. Any number of writers, in any processes, can work on one model."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.count = counter_for(store)  # from tokenized lines to a batch; it needs no turn
+        self.process = os.getpid()
+        self._merges: list[LongMerge] = []  # the newest, which is the smallest, last
+        self._merging = threading.Lock()
+
+    def commit(self, batch: Batch, *, bulk: bool = False) -> Learnt:
+        """Learn a batch durably, and then merge a little. After `bulk` commits, call `settle`."""
+        if not len(batch.words):
+            return Learnt()
+        with turn(self._store.folder):
+            manifest, pieces = self._store.read(_with_batch, batch, bulk)
+            self._store.commit(manifest, pieces)
+        # The batch is learnt, so an error from here on must not make the caller send it again.
+        with self._postponing_failure():
+            if bulk or len(manifest.runs) > _MOST_RUNS:
+                self.settle(bulk=bulk)
+            else:
+                # Merging rewrites each byte many times over, and has to keep up.
+                for _ in range(1 + 16 * sum(len(piece) for _, piece in pieces) // STEP_BYTES):
+                    if not self.step():
+                        break
+        return Learnt(batch.lines, batch.tokens)
+
+    @contextlib.contextmanager
+    def _postponing_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            _log.warning("the text is learnt, but merging is put off: %s", error)
+
+    def _plan(self, manifest: Manifest) -> Manifest:
+        mine = {merge.id for merge in self._merges}
+        left = [draft for draft in manifest.drafts if draft.id not in mine and merging.is_abandoned(draft)]
+        return merging.without_drafts(manifest, left) if left else manifest
+
+    def _next_merge(self, bulk: bool) -> LongMerge | None:
+        if merging.due(merging.free_runs(self._plan(self._store.manifest())), bulk=bulk):
+            with turn(self._store.folder):
+                manifest = self._plan(self._store.manifest())
+                if inputs := merging.due(merging.free_runs(manifest), bulk=bulk):
+                    self._merges.append(LongMerge(self._store, manifest, inputs))
+        return self._merges[-1] if self._merges else None
+
+    @contextlib.contextmanager
+    def _working_on(self, merge: LongMerge) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            # It may have made pieces that were never stored, so it cannot go on.
+            merge.over = True
+            with contextlib.suppress(StoreError):
+                merge.cancel()
+            raise
+        finally:
+            if merge.over:
+                self._merges.remove(merge)
+
+    def step(self) -> bool:
+        """Do a bounded piece of merging. Returns whether there was any to do."""
+        with self._merging:
+            if merging.sweep(self._store, _SWEEPS_PER_STEP):
+                return True
+            merge = self._next_merge(bulk=False)
+            if merge is None:
+                return False
+            with self._working_on(merge):
+                merge.save(*next(merge.parts()))
+        return True
+
+    def _finish(self, merge: LongMerge, progress: Progress | None) -> None:
+        with self._working_on(merge), contextlib.closing(ahead(merge.parts(_UNHURRIED_STEP_BYTES))) as parts:
+            for pieces, last in parts:
+                merge.save(pieces, last)
+                if progress:
+                    progress("merging", merge.input_bytes if last else merge.output_bytes, merge.input_bytes)
+        merging.sweep(self._store)
+
+    def settle(self, *, bulk: bool = False, progress: Progress | None = None) -> None:
+        """Do all the merging that is due."""
+        with self._merging:
+            while merge := self._next_merge(bulk):
+                self._finish(merge, progress)
+
+    def finish(self, progress: Progress | None = None) -> None:
+        """`settle`, for a caller whose text is learnt whatever comes of it."""
+        with self._postponing_failure():
+            self.settle(progress=progress)
+
+    def compact(self, progress: Progress | None = None) -> None:
+        """Merge all runs into one, in place of whatever merges are under way."""
+        with self._merging:
+            while True:
+                with turn(self._store.folder):
+                    manifest = self._store.manifest()
+                    if len(manifest.runs) < 2:
+                        break
+                    merge = LongMerge(self._store, merging.without_drafts(manifest, manifest.drafts), manifest.runs)
+                    self._merges = [merge]
+                self._finish(merge, progress)
+                if merge.published:
+                    break
+            merging.sweep(self._store)

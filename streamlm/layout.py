@@ -1,0 +1,22 @@
+"""Constants that kernels share with code that must not load the compiler. docs/format.md has the stored format."""
+
+from streamlm.arrays import fields, record
+
+# A run is one stream of bytes, stored in pieces. A piece repeats the first bytes of the next, so that a short read
+# never has to cross from one to the other.
+PIECE_BITS = 18
+PIECE_BYTES = 1 << PIECE_BITS
+OVERLAP_BYTES = 256
+# A run as kernels take it. `pieces` is the address of a table of the pieces' addresses.
+RUN = record(fields("i8", "pieces size"))
+
+# The markers have the first ids. Every other word's id comes from its hash.
+MARKERS = ("<s>", "</s>", "<unk>")
+BOS, EOS, UNK = range(3)
+FIRST_WORD = len(MARKERS)
+# How to treat the ends of a line, as bits.
+ADD_BOS, ADD_EOS, SKIP_BLANK, EXACT = 1, 2, 4, 8
+
+# Counts of counts are kept up to this count, whose slot also takes every larger one.
+TALLY_TOP = 9
+RAW_TALLY, ADJUSTED_TALLY = 0, 1

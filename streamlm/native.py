@@ -1,0 +1,184 @@
+"""What kernels are made with: two decorators and a few machine operations.
+
+Kernels never allocate. Their callers own every buffer, so compiled code needs neither the GIL nor reference counts.
+Integers are int64 throughout, because Numba turns a mix of int64 and uint64 into a float.
+"""
+
+import functools
+import logging
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
+
+from streamlm.arrays import Records
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LANES = 8
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+@functools.cache
+def _source_digest(package: str) -> str:
+    root = Path(__file__).parent
+    shared = [root / f"{name}.py" for name in ("arrays", "layout", "limits", "native")]
+    files = {*shared, *(root / "trie").glob("*.py"), *(root / package).glob("*.py")}
+    return f"{zlib.crc32(b''.join(file.read_bytes() for file in sorted(files))):08x}"
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    # Numba's cache watches only a kernel's own file. Naming it after all that it may call keeps it right on upgrade.
+    function.__qualname__ += "_" + _source_digest(function.__module__.split(".")[1])
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+@functools.cache
+def machine_code(function: Function, *examples: Any) -> Function:
+    """A kernel's entry for arguments of the examples' types, which skips the look at their types on each call."""
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+
+
+class _FirstUseNotice(event.Listener):  # type: ignore[misc]
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("streamlm."):
+            self.given = True
+            logging.getLogger("streamlm").info("compiling for this machine; this takes some seconds, once")
+
+    def on_end(self, compiled: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstUseNotice())
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a small function into each kernel that calls it."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def _operation(result: Any, arity: int, emit: Callable[..., Any]) -> Callable[..., Any]:
+    """An intrinsic over int64 arguments, whose instructions come from `emit(builder, *arguments)`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = emit(builder, *arguments)
+        return context.get_dummy_value() if result is types.void else value
+
+    typed = result(*[types.int64] * arity), generate
+    # Numba reads the number of arguments from the function's own signature.
+    typers = {1: lambda _, a: typed, 2: lambda _, a, b: typed, 3: lambda _, a, b, c: typed}
+    return cast(Callable[..., Any], intrinsic(typers[arity]))
+
+
+def _pointer(builder: Any, at: Any, to: Any = _BYTE) -> Any:
+    return builder.inttoptr(at, to.as_pointer())
+
+
+def _emit_prefetch(builder: Any, at: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], signature)
+    # What is fetched is read once and soon. Keeping it out of the larger caches leaves them to the page tables.
+    read, briefly, data = _INT32(0), _INT32(0), _INT32(1)
+    builder.call(function, [_pointer(builder, at), read, briefly, data])
+
+
+def _emit_equal_lanes(builder: Any, at: Any, value: Any) -> Any:
+    vector = ir.VectorType(_INT32, LANES)
+    first = builder.insert_element(vector(ir.Undefined), builder.trunc(value, _INT32), _INT32(0))
+    repeated = builder.shuffle_vector(first, first, vector([0] * LANES))
+    equal = builder.icmp_unsigned("==", builder.load(_pointer(builder, at, vector), align=1), repeated)
+    return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), _INT64)
+
+
+def _emit_choose(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    choice = builder.select(builder.trunc(condition, ir.IntType(1)), if_true, if_false)
+    choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return choice
+
+
+# load(at) and store(at, value) move eight little-endian bytes, at any alignment.
+load: Callable[[int], int] = _operation(types.int64, 1, lambda b, at: b.load(_pointer(b, at, _INT64), align=1))
+store: Callable[[int, int], None] = _operation(
+    types.void, 2, lambda b, at, value: b.store(value, _pointer(b, at, _INT64), align=1)
+)
+store_32: Callable[[int, int], None] = _operation(
+    types.void, 2, lambda b, at, value: b.store(b.trunc(value, _INT32), _pointer(b, at, _INT32), align=1)
+)
+load_byte: Callable[[int], int] = _operation(types.int64, 1, lambda b, at: b.zext(b.load(_pointer(b, at)), _INT64))
+copy_bytes: Callable[[int, int, int], None] = _operation(
+    types.void, 3, lambda b, to, source, size: cgutils.raw_memcpy(b, _pointer(b, to), _pointer(b, source), size, 1)
+)
+_zero_bytes = _operation(types.void, 2, lambda b, at, size: cgutils.memset(b, _pointer(b, at), size, 0))
+# equal_lanes(at, value) has bit i set if the i-th of the LANES 32-bit numbers at an address equals the value.
+equal_lanes: Callable[[int, int], int] = _operation(types.int64, 2, _emit_equal_lanes)
+prefetch: Callable[[int], None] = _operation(types.void, 1, _emit_prefetch)
+shift_right: Callable[[int, int], int] = _operation(types.int64, 2, lambda b, value, bits: b.lshr(value, bits))
+# Numba's `+` and `*` tell LLVM that they never overflow.
+wrapping_add: Callable[[int, int], int] = _operation(types.int64, 2, lambda b, x, y: b.add(x, y))
+wrapping_multiply: Callable[[int, int], int] = _operation(types.int64, 2, lambda b, x, y: b.mul(x, y))
+trailing_zeros: Callable[[int], int] = _operation(types.int64, 1, lambda b, value: b.cttz(value, cgutils.false_bit))
+leading_zeros: Callable[[int], int] = _operation(types.int64, 1, lambda b, value: b.ctlz(value, cgutils.false_bit))
+# choose(condition, if_true, if_false) asks for no branch, where one would be mispredicted half the time.
+choose: Callable[[int, int, int], int] = _operation(types.int64, 3, _emit_choose)
+
+
+def _type_start_of(_: Any, buffer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(context.make_array(buffer)(context, builder, arguments[0]).data, _INT64)
+
+    return types.int64(buffer), generate
+
+
+# `address` for kernels. It takes bytes too.
+start_of: Callable[[Any], int] = intrinsic(_type_start_of)
+
+
+def _type_array_at(_: Any, at: Any, shape: Any, dtype: Any) -> Any:
+    result = types.Array(dtype.dtype, len(shape), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(result)(context, builder)
+        lengths = cgutils.unpack_tuple(builder, arguments[1])
+        strides = [_INT64(context.get_abi_sizeof(context.get_data_type(result.dtype)))]
+        for length in lengths[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+        data = builder.inttoptr(arguments[0], array.data.type)
+        context.populate_array(array, data=data, shape=lengths, strides=strides, itemsize=strides[-1], meminfo=None)
+        return array._getvalue()
+
+    return result(types.int64, types.UniTuple(types.int64, len(shape)), dtype), generate
+
+
+# array_at(address, shape, dtype) is `numba.carray`, which cannot be used where reference counting is off.
+array_at: Callable[[int, tuple[int, ...], Any], Records] = intrinsic(_type_array_at)
+
+
+@inline
+def prefetch_item(array: Records, index: int) -> None:
+    prefetch(start_of(array) + index * array.itemsize)
+
+
+@inline
+def clear(array: Records) -> None:
+    _zero_bytes(start_of(array), len(array) * array.itemsize)
+
+
+@inline
+def load_part(at: int, width: int) -> int:
+    """The number in the `width` bytes at an address, for widths 0 to 7. Eight bytes must be readable."""
+    return load(at) & ((1 << (8 * width)) - 1)

@@ -1,0 +1,197 @@
+"""The questions that a live model and a snapshot both answer."""
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from streamlm.arrays import Array
+from streamlm.errors import EmptyModelError, InputError, UsageError
+from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, RAW_TALLY, SKIP_BLANK, UNK
+from streamlm.results import Evaluation, LineScore, Stats
+from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts
+from streamlm.sources import Reader
+from streamlm.store.manifest import Settings
+from streamlm.store.store import Store
+from streamlm.store.view import View
+from streamlm.text.tokenizers import Tokenizer
+from streamlm.threads import in_parallel
+
+if TYPE_CHECKING:
+    from streamlm.query.scoring import Scorer, Workspace
+
+Result = TypeVar("Result")
+Lines = str | Iterable[str] | Reader
+
+_BLOCK_LINES = 2048
+_BOTH_ENDS = ADD_BOS | ADD_EOS
+
+
+def blocks_of(lines: Lines) -> Iterator[list[str]]:
+    if isinstance(lines, Reader):
+        return lines.blocks()
+    try:
+        rest = iter([lines] if isinstance(lines, str) else lines)
+    except TypeError:
+        raise UsageError(f"text must be a str or an iterable of them, not {type(lines).__name__}") from None
+    return iter(lambda: list(itertools.islice(rest, _BLOCK_LINES)), [])
+
+
+def _scorer(view: View, smoothing: str) -> "Scorer":
+    scorer: Scorer | None = view.derived.get(smoothing)
+    if scorer is None:
+        if not view.manifest.lines:
+            raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
+        from streamlm.query import scoring  # the compiler loads only when it is needed
+
+        scorer = view.derived[smoothing] = scoring.Scorer(view, smoothing)
+    return scorer
+
+
+def _log10(view: View, line: bytes, ends: int, smoothing: str) -> float:
+    return (view.derived.get(smoothing) or _scorer(view, smoothing)).log10(line, ends)
+
+
+def _score(view: View, text: bytes, ends: int, smoothing: str) -> "Workspace":
+    return _scorer(view, smoothing).score(text, ends)
+
+
+def _ends(bos: bool, eos: bool) -> int:
+    return (ADD_BOS if bos else 0) | (ADD_EOS if eos else 0)
+
+
+def _perplexity(log10: Any, tokens: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return np.power(10.0, -np.divide(log10, tokens))
+
+
+class Questions:
+    """Each call is answered from one commit. One string is one line, and `smoothing` names the estimator."""
+
+    _store: Store
+    _settings: Settings
+    _tokenizer: Tokenizer
+    _read: Callable[..., Any]  # runs job(view, *arguments) in a transaction
+
+    def _one_commit(self) -> contextlib.AbstractContextManager["Questions"]:
+        """Something that answers many calls from the same commit."""
+        raise NotImplementedError
+
+    @property
+    def order(self) -> int:
+        return self._settings.order
+
+    def stats(self) -> Stats:
+        manifest = self._read(lambda view: view.manifest)
+        ngrams = manifest.tallies[:, RAW_TALLY].sum(axis=1).tolist()
+        ngrams[0] += manifest.lines > 0  # <s>
+        return Stats(
+            order=self.order,
+            tokenizer=self._settings.tokenizer,
+            lines=manifest.lines,
+            tokens=manifest.tokens,
+            vocabulary=manifest.vocabulary,
+            ngrams=ngrams,
+            bytes=self._store.file_bytes(),
+            live_bytes=sum(run.size for run in manifest.runs),
+            runs=len(manifest.runs),
+            discounts=kneser_ney_discounts(manifest),
+        )
+
+    def _exact(self, ngram: str, smoothing: str = DEFAULT_SMOOTHING) -> "Workspace":
+        work: Workspace = self._read(_score, self._tokenizer.line(ngram), EXACT, smoothing)
+        return work
+
+    def count(self, ngram: str) -> int:
+        """How often exactly these words were seen together. `<s>` and `</s>` are the markers."""
+        try:
+            work = self._exact(ngram)
+        except EmptyModelError:
+            return 0
+        if not 1 <= len(work.tokens) <= self.order:
+            raise UsageError(f"the n-gram has {len(work.tokens)} words; this model counts 1 to {self.order}")
+        return int(work.scored["count"][-1]) if work.tokens["known"].all() else 0
+
+    def __contains__(self, word: str) -> bool:
+        try:
+            tokens = self._exact(word).tokens
+        except EmptyModelError:
+            return False
+        return len(tokens) == 1 and bool(tokens["id"][0] != UNK)
+
+    def prob(self, word: str, context: str = "", *, smoothing: str = DEFAULT_SMOOTHING) -> float:
+        """P(word | context). Nothing is added to the context: start it with `<s>` for the start of a line."""
+        text = self._tokenizer.line(word) + self._tokenizer.line(context)[:-1] + b" " + self._tokenizer.line(word)
+        work = self._read(_score, text, EXACT, smoothing)
+        if work.line_ends[0] != 1:
+            raise UsageError(f"{word!r} is {work.line_ends[0]} words; ask about one, and give the rest as the context")
+        return 0.0 if work.tokens["id"][-1] == BOS else float(work.scored["probability"][-1])
+
+    def score(self, line: str, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
+        """The log10 probability of a line."""
+        ends = _BOTH_ENDS if bos and eos else _ends(bos, eos)
+        log10: float = self._read(_log10, self._tokenizer.line(line), ends, smoothing)
+        return log10
+
+    def full_scores(
+        self, line: str, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+    ) -> list[tuple[float, int, bool]]:
+        """For each token: its log10 probability, the length of the n-gram that matched, and whether it is unknown."""
+        work = self._read(_score, self._tokenizer.line(line), _ends(bos, eos), smoothing)
+        columns = work.tokens["id"].tolist(), work.scored["probability"].tolist(), work.scored["matched"].tolist()
+        return [
+            (math.log10(probability) if probability else -math.inf, matched, word == UNK)
+            for word, probability, matched in zip(*columns, strict=True)
+            if word != BOS
+        ]
+
+    def _sum_block(self, ends: int, smoothing: str, block: list[str]) -> Array:
+        work: Workspace = self._read(_score, self._tokenizer.lines(block), ends, smoothing)
+        return work.lines
+
+    def _line_sums(self, lines: Lines, ends: int, smoothing: str) -> Iterator[Array]:
+        """LINE records, a block at a time, made on all cores from one commit."""
+        with self._one_commit() as frozen:
+            frozen._read(_scorer, smoothing)  # fail before reading any text
+            yield from in_parallel(functools.partial(frozen._sum_block, ends, smoothing), blocks_of(lines))
+
+    def score_many(
+        self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+    ) -> Array:
+        """`score` for each line, as a NumPy array. It is several times as fast as a loop."""
+        parts = [sums["log10"] for sums in self._line_sums(lines, _ends(bos, eos), smoothing)]
+        return np.concatenate(parts) if parts else np.empty(0)
+
+    def score_blocks(
+        self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+    ) -> Iterator[list[LineScore]]:
+        """A row for each line of a stream, in blocks as they arrive. Each block sees the newest commit."""
+        self._read(_scorer, smoothing)
+        # Reading ahead would hold back the answers to a pipe that has gone quiet.
+        each: Any = map if isinstance(lines, Reader) and lines.may_wait else in_parallel
+        for sums in each(functools.partial(self._sum_block, _ends(bos, eos), smoothing), blocks_of(lines)):
+            columns = sums["log10"], sums["tokens"], sums["oov"], _perplexity(sums["log10"], sums["tokens"])
+            yield list(map(LineScore, *(column.tolist() for column in columns)))
+
+    def evaluate(
+        self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+    ) -> Evaluation:
+        """Perplexity pooled over all lines but the blank ones, with its share of unknown words."""
+        log10 = log10_known = 0.0
+        tokens = oov = 0
+        for sums in self._line_sums(lines, _ends(bos, eos) | SKIP_BLANK, smoothing):
+            log10, log10_known = log10 + float(sums["log10"].sum()), log10_known + float(sums["log10_known"].sum())
+            tokens, oov = tokens + int(sums["tokens"].sum()), oov + int(sums["oov"].sum())
+        if not tokens:
+            raise InputError("the text is empty or has only blank lines, so it has no perplexity; give some words")
+        perplexities = float(_perplexity(log10, tokens)), float(_perplexity(log10_known, tokens - oov))
+        return Evaluation(*perplexities, tokens, oov, oov / tokens, log10)
+
+    def perplexity(
+        self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+    ) -> float:
+        return self.evaluate(lines, bos, eos, smoothing=smoothing).perplexity

@@ -1,0 +1,176 @@
+"""A model's folder: making one, and telling a sound one from a missing, foreign or damaged one."""
+
+import contextlib
+import os
+import resource
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import lmdb
+
+from streamlm.errors import DamagedError, StoreError
+from streamlm.store.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest, Settings, encode_manifest
+from streamlm.store.turns import TURN_FILE, turn
+from streamlm.store.values import FORMAT_KEY, MANIFEST_KEY, seal, unseal
+
+DATA_FILE = "data.mdb"
+_LOCK_FILE = "lock.mdb"
+_UNFINISHED_FILE = "data.mdb.new"
+_IGNORED = {TURN_FILE, _UNFINISHED_FILE, "lost+found", ".DS_Store"}
+MAX_READERS = 4096
+_HEADROOM = 256 << 30
+
+
+@contextlib.contextmanager
+def reporting(action: str, folder: Path) -> Iterator[None]:
+    """Give LMDB's and the system's failures as streamlm errors."""
+    try:
+        yield
+    except (lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.InvalidError) as error:
+        raise DamagedError(f"LMDB cannot read {folder / DATA_FILE} ({error})") from None
+    except lmdb.ReadersFullError:
+        raise StoreError(f"{folder} has {MAX_READERS} questions and snapshots open at once; close some") from None
+    except (lmdb.Error, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise StoreError(f"cannot {action} {folder}: {cause}; check free space and permissions, then retry") from None
+
+
+def map_size(used: int) -> int:
+    """Address space costs nothing, unless it is limited."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    headroom = _HEADROOM if limit == resource.RLIM_INFINITY else min(_HEADROOM, limit // 16)
+    return (used + headroom) >> 16 << 16
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _is_vacant(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and set(os.listdir(folder)) <= _IGNORED)
+
+
+def create(folder: Path, settings: Settings) -> None:
+    """Make an empty model where there is nothing yet. It appears whole or not at all."""
+    with reporting("create", folder):
+        if not _is_vacant(folder):
+            return
+        folder.mkdir(parents=True, exist_ok=True)
+        with turn(folder):
+            if not _is_vacant(folder):
+                return
+            unfinished = folder / _UNFINISHED_FILE
+            unfinished.unlink(missing_ok=True)
+            with (
+                lmdb.open(str(unfinished), subdir=False, lock=False, lib_version=0, mode=0o666) as environment,
+                environment.begin(write=True) as txn,
+            ):
+                txn.put(FORMAT_KEY, seal(FORMAT_KEY, f"{FORMAT_NAME} {FORMAT_VERSION}".encode()))
+                txn.put(MANIFEST_KEY, seal(MANIFEST_KEY, encode_manifest(Manifest(settings))))
+            unfinished.rename(folder / DATA_FILE)
+            _sync(folder)
+            _sync(folder.parent)
+
+
+@contextlib.contextmanager
+def building(target: Path) -> Iterator[Path]:
+    """A scratch folder for a new model, which becomes `target` if all goes well."""
+    with reporting("create", target):
+        if not _is_vacant(target):
+            raise StoreError(f"{target} already exists; name a new folder")
+        target.mkdir(parents=True, exist_ok=(existed := target.exists()))
+        scratch = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=target))
+    try:
+        yield scratch
+        with reporting("create", target):
+            _sync(scratch / DATA_FILE)
+            (scratch / DATA_FILE).rename(target / DATA_FILE)
+            _sync(target)
+            _sync(target.parent)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        if not existed:
+            with contextlib.suppress(OSError):
+                target.rmdir()  # only if it is still empty
+
+
+def identity(folder: Path) -> tuple[int, int]:
+    """What tells this model's file from every other, by whatever path it is reached."""
+    with reporting("open", folder):
+        try:
+            status = (folder / DATA_FILE).stat()
+        except (FileNotFoundError, NotADirectoryError):
+            if _is_vacant(folder):
+                raise StoreError(f"there is no model at {folder}; check the path, or make one with `ingest`") from None
+            raise StoreError(f"{folder} is not a streamlm model; name a model's folder, or a new one") from None
+    if status.st_size == 0:
+        raise DamagedError(f"{folder / DATA_FILE} is empty")
+    return status.st_dev, status.st_ino
+
+
+def used_bytes(environment: lmdb.Environment) -> int:
+    return (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+
+
+def _needs_lock(folder: Path) -> bool:
+    lock = folder / _LOCK_FILE
+    if os.access(lock if lock.exists() else folder, os.W_OK):
+        return True
+    anyone_writes = (folder / DATA_FILE).stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+    if anyone_writes and not os.statvfs(folder).f_flag & os.ST_RDONLY:
+        raise StoreError(
+            f"cannot register as a reader in {lock}; get write permission on that file, "
+            f"or have the model frozen with `chmod a-w {folder / DATA_FILE}`"
+        )
+    return False
+
+
+def _check(environment: lmdb.Environment, folder: Path) -> None:
+    data = folder / DATA_FILE
+    # Reading past the end would raise SIGBUS. LMDB may leave its last pages unwritten if they are free.
+    if used_bytes(environment) > data.stat().st_size:
+        from lmdb.verify import VerifyError, verify
+
+        try:
+            sound = not verify(str(folder))
+        except VerifyError:
+            sound = False
+        if not sound:
+            raise DamagedError(f"{data} has been cut short")
+    with environment.begin() as txn:
+        stamp = txn.get(FORMAT_KEY)
+        if stamp is None or not bytes(stamp).startswith(FORMAT_NAME.encode()):
+            raise StoreError(f"{folder} holds another program's LMDB data; name a model's folder, or a new one")
+    version = int(bytes(unseal(FORMAT_KEY, stamp)).split()[1])
+    if version > FORMAT_VERSION:
+        raise StoreError(f"{folder} has format {version} and this release reads {FORMAT_VERSION}; upgrade streamlm")
+
+
+def connect(folder: Path) -> lmdb.Environment:
+    """Open a model that `identity` has found. One handle serves a process's readers and writers alike."""
+    data = folder / DATA_FILE
+    with reporting("open", folder):
+        locking = _needs_lock(folder)
+        environment = lmdb.open(
+            str(folder),
+            map_size=map_size(data.stat().st_size),
+            readonly=not (locking and os.access(data, os.W_OK)),
+            lock=locking,
+            create=False,
+            max_readers=MAX_READERS,
+            mode=0o666,
+        )
+        try:
+            environment.reader_check()
+            _check(environment, folder)
+        except BaseException:
+            environment.close()
+            raise
+    return environment

@@ -1,0 +1,60 @@
+"""The one value that says what a model holds. Each commit replaces it."""
+
+import msgspec
+import numpy as np
+
+from streamlm.arrays import Array
+from streamlm.layout import TALLY_TOP
+
+FORMAT_NAME = "streamlm"
+FORMAT_VERSION = 1
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """What is fixed when a model is created."""
+
+    order: int = 5
+    tokenizer: str = "space"
+
+
+class Run(msgspec.Struct, frozen=True):
+    id: int
+    size: int
+
+
+class Draft(msgspec.Struct, frozen=True):
+    """A merge that is being written over many commits. Readers ignore it."""
+
+    id: int
+    inputs: tuple[int, ...]
+    owner: int  # a process id
+    advanced: float  # when it last made progress, in Unix time
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    settings: Settings
+    lines: int = 0
+    tokens: int = 0
+    words: int = 0  # markers apart
+    packed_tallies: bytes = b""
+    runs: tuple[Run, ...] = ()  # oldest first
+    drafts: tuple[Draft, ...] = ()
+    retired: tuple[int, ...] = ()  # runs whose pieces are still to be deleted
+    next_run: int = 1
+
+    @property
+    def vocabulary(self) -> int:
+        """V: the words, </s> and <unk>."""
+        return self.words + 2
+
+    @property
+    def tallies(self) -> Array:
+        """Counts of counts, as [order - 1, RAW_TALLY or ADJUSTED_TALLY, count]. The unigram <s> is left out."""
+        shape = self.settings.order, 2, TALLY_TOP + 1
+        if not self.packed_tallies:
+            return np.zeros(shape, np.int64)
+        return np.frombuffer(self.packed_tallies, np.int64).reshape(shape)
+
+
+encode_manifest = msgspec.msgpack.Encoder().encode
+decode_manifest = msgspec.msgpack.Decoder(Manifest).decode

@@ -1,0 +1,252 @@
+"""A process's one handle on a model: transactions that are safe across threads, forks and the growth of the map."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import lmdb
+from msgspec.structs import replace
+
+from streamlm.errors import StoreError, UsageError
+from streamlm.store import folder as folders
+from streamlm.store.manifest import Manifest, encode_manifest
+from streamlm.store.values import MANIFEST_KEY, Bytes, run_prefix, seal
+from streamlm.store.view import View
+
+Result = TypeVar("Result")
+
+# LMDB rewrites each free-list record that it has drawn on at every later commit, so the records are kept small.
+_DELETES_PER_COMMIT = 16
+_SNAPSHOT_WAIT_SECONDS = 10.0
+
+_stores: dict[tuple[int, int], "Store"] = {}
+_stores_lock = threading.RLock()
+
+
+class Store:
+    """Work runs as a function inside a transaction, so none stays open between calls unless a snapshot asks for it."""
+
+    def __init__(self, folder: Path, identity: tuple[int, int]) -> None:
+        self.folder, self._identity = folder, identity
+        self._users = 0
+        self._environment: Any = None  # connected at first use, and again in a forked child
+        self._view: View | None = None
+        # The only references to snapshots' transactions, so that a forked child can drop them untouched.
+        self._pins: dict[object, tuple[lmdb.Transaction, View]] = {}
+        # A gate that costs a question almost nothing: one list item for each call under way.
+        self._busy: list[None] = []
+        self._open = False
+        self._gate = threading.RLock()
+
+    @classmethod
+    def acquire(cls, folder: Path) -> "Store":
+        with _stores_lock:
+            identity = folders.identity(folder)
+            store = _stores.setdefault(identity, cls(folder, identity))
+            store.folder = folder  # it may have been renamed
+            return store.share()
+
+    def share(self) -> "Store":
+        """Count one more user, who will call `release`."""
+        with _stores_lock:
+            self._users += 1
+        return self
+
+    def release(self) -> None:
+        with _stores_lock:
+            self._users -= 1
+            if not self._users:
+                del _stores[self._identity]
+                with self._paused():
+                    self._disconnect()
+
+    def _enter(self) -> None:
+        self._busy.append(None)
+        self._pass_gate()
+
+    def _pass_gate(self) -> None:
+        while not self._open:
+            self._busy.pop()
+            with self._gate:
+                if not self._users:
+                    raise UsageError("the model is closed; open it again")
+                if self._environment is None:
+                    self.check_in_place()
+                    self._environment = folders.connect(self.folder)
+                self._open = True
+            self._busy.append(None)
+
+    @contextlib.contextmanager
+    def _paused(self) -> Iterator[None]:
+        with self._gate:
+            self._open = False
+            while self._busy:
+                time.sleep(0.0005)
+            yield
+
+    def _disconnect(self) -> None:
+        self._pins.clear()
+        if self._environment is not None:
+            self._environment.close()
+        self._environment = self._view = None
+
+    def check_in_place(self) -> None:
+        if folders.identity(self.folder) != self._identity:
+            raise StoreError(f"{self.folder} was replaced while it was open; open it again")
+
+    def _recover(self, error: lmdb.Error, action: str) -> None:
+        """Put right what can be, so that the caller may try again. Otherwise raise."""
+        with folders.reporting(action, self.folder):
+            if isinstance(error, lmdb.MapFullError | lmdb.MapResizedError):
+                self._grow()
+            elif not (isinstance(error, lmdb.ReadersFullError) and self._environment.reader_check()):
+                raise error
+
+    def _grow(self) -> None:
+        deadline = time.monotonic() + _SNAPSHOT_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            with self._paused():
+                if not self._pins:
+                    used = max(self._environment.info()["map_size"], self.file_bytes())
+                    self._view = None
+                    self._environment.set_mapsize(folders.map_size(used))
+                    return
+            time.sleep(0.01)
+        raise StoreError(f"{self.folder} has outgrown its map, which cannot move under a snapshot; close the snapshot")
+
+    def _view_of(self, txn: lmdb.Transaction) -> View:
+        view = self._view
+        if view is None or view.commit != txn.id():
+            view = self._view = View(self._environment, txn, view)
+        return view
+
+    def read(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        """Run `job(view, *arguments)` on the newest commit. The job must not call the store."""
+        while True:
+            # `_enter` and `_view_of` are called only if they have work to do: a call costs as much as scoring a word.
+            self._busy.append(None)
+            if not self._open:
+                self._pass_gate()
+            try:
+                txn, view = self._environment.begin(None, None, False, True), self._view  # True is `buffers`
+                return job(view if view and view.commit == txn.id() else self._view_of(txn), *arguments)
+            except lmdb.Error as error:
+                failure = error
+            finally:
+                txn = None
+                self._busy.pop()
+            self._recover(failure, "read")
+
+    def _use(self, action: str, job: Callable[[], Result]) -> Result:
+        while True:
+            self._enter()
+            try:
+                return job()
+            except lmdb.Error as error:
+                failure = error.with_traceback(None)
+            finally:
+                self._busy.pop()
+            self._recover(failure, action)
+
+    def manifest(self) -> Manifest:
+        manifest: Manifest = self.read(lambda view: view.manifest)
+        return manifest
+
+    def pin(self) -> object:
+        """Hold the newest commit until `unpin`. Its pages are not reused meanwhile."""
+        pin = object()
+
+        def hold() -> None:
+            txn = self._environment.begin(buffers=True)
+            self._pins[pin] = txn, self._view_of(txn)
+
+        self._use("read", hold)
+        self.share()
+        return pin
+
+    def unpin(self, pin: object) -> None:
+        self._busy.append(None)
+        self._pins.pop(pin, None)
+        self._busy.pop()
+        self.release()
+
+    def read_pinned(self, pin: object, job: Callable[..., Result], *arguments: Any) -> Result:
+        self._enter()
+        try:
+            # Holding the transaction too keeps the commit if another thread closes the snapshot.
+            held = self._pins.get(pin)
+            if held is None:
+                raise UsageError("this snapshot is closed, or belongs to the process that forked; take a new one")
+            return job(held[1], *arguments)
+        finally:
+            held = None
+            self._busy.pop()
+
+    def commit(self, manifest: Manifest, values: Sequence[tuple[bytes, Bytes]] = ()) -> None:
+        """Durably replace the manifest and store the values, all or nothing. The caller holds the turn."""
+
+        def write() -> None:
+            environment = self._environment
+            environment.reader_check()  # a killed reader's pages would never be reused
+            with environment.begin(write=True) as txn:
+                retired = _delete_some(txn, manifest.retired)
+                for key, content in values:
+                    txn.put(key, seal(key, content))
+                txn.put(MANIFEST_KEY, seal(MANIFEST_KEY, encode_manifest(replace(manifest, retired=retired))))
+            # Keep the file as long as LMDB takes it to be, so that opening it needs no search for damage.
+            with contextlib.suppress(OSError):
+                if (used := folders.used_bytes(environment)) > self.file_bytes():
+                    os.truncate(self.folder / folders.DATA_FILE, used)
+
+        self.check_in_place()
+        self._use("write to", write)
+
+    def copy_to(self, target: Path) -> None:
+        with folders.building(target) as scratch:
+            self._use("copy", lambda: self._environment.copy(str(scratch), compact=True))
+
+    def file_bytes(self) -> int:
+        with folders.reporting("read", self.folder):
+            return (self.folder / folders.DATA_FILE).stat().st_size
+
+
+def _delete_some(txn: lmdb.Transaction, retired: tuple[int, ...]) -> tuple[int, ...]:
+    """Delete a few pieces of retired runs. Returns the runs that still have some."""
+    cursor, allowed = txn.cursor(), _DELETES_PER_COMMIT
+    for position, run in enumerate(retired):
+        prefix = run_prefix(run)
+        while cursor.set_range(prefix) and cast(bytes, cursor.key()).startswith(prefix):
+            if not allowed:
+                return retired[position:]
+            cursor.delete()
+            allowed -= 1
+    return ()
+
+
+# LMDB handles must not cross a fork. So a fork waits for the calls under way, and the child connects afresh.
+_forking = contextlib.ExitStack()
+
+
+def _before_fork() -> None:
+    _stores_lock.acquire()
+    for store in list(_stores.values()):
+        _forking.enter_context(store._paused())
+
+
+def _after_fork() -> None:
+    _forking.close()
+    _stores_lock.release()
+
+
+def _after_fork_in_child() -> None:
+    for store in list(_stores.values()):
+        store._busy.clear()
+        store._disconnect()
+    _after_fork()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

@@ -1,0 +1,1 @@
+"""Tokenizers: each rewrites text so that cutting it at white space gives its tokens."""

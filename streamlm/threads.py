@@ -1,0 +1,66 @@
+"""Two ways to keep other cores busy. Kernels release the GIL, so threads are enough."""
+
+import itertools
+import os
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Past this, the part that needs the GIL is what limits the speed.
+_MOST_THREADS = 8
+
+
+def cores() -> int:
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(available, _MOST_THREADS)
+
+
+def ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
+    """Make each item on another thread while the caller uses the one before."""
+    made: queue.SimpleQueue[tuple[Item] | BaseException | None] = queue.SimpleQueue()
+    wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def make() -> None:
+        try:
+            for item in items:
+                made.put((item,))
+                del item
+                if not wanted.get():
+                    return
+            made.put(None)
+        except BaseException as error:
+            made.put(error)
+
+    # A daemon, because it may be waiting on a pipe that never closes.
+    threading.Thread(target=make, daemon=True).start()
+    try:
+        while (outcome := made.get()) is not None:
+            if isinstance(outcome, BaseException):
+                raise outcome
+            wanted.put(True)
+            yield outcome[0]
+    finally:
+        wanted.put(False)
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+    """`map` on all cores, in order, reading only a few items ahead. A single item starts no thread."""
+    rest, workers = iter(items), cores()
+    first = list(itertools.islice(rest, 2))
+    if len(first) < 2 or workers == 1:
+        yield from map(function, itertools.chain(first, rest))
+        return
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in itertools.chain(first, rest):
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,175 @@
+"""Count a batch of text. This needs no model, so it can run beside a commit.
+
+In: lines of UTF-8. Out: one row for each distinct n-gram, shorter ones first and then in order of their words' hashes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamlm.arrays import Array, Records, fields, line_count, record
+from streamlm.errors import InputError
+from streamlm.layout import ADD_BOS, ADD_EOS, SKIP_BLANK
+from streamlm.limits import MAX_BATCH_BYTES, MAX_BATCH_NGRAMS
+from streamlm.native import inline, kernel, prefetch_item, routine, start_of
+from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
+from streamlm.trie.words import same_bytes
+
+# `word` is an index into the batch's words. `suffix` and `parent` are the rows without the first and the last word.
+ROW = record(fields("i4", "word suffix parent first_child"), fields("i8", "count"))
+_SLOT = record(fields("u4", "id"), fields("i4", "number"))  # `number` counts words from 1; 0 is an empty slot
+_OCCURRENCE = record(fields("i4", "start row"))
+_AHEAD = 16
+
+
+@dataclass(frozen=True)
+class Batch:
+    text: bytes
+    words: Array  # a TOKEN for each distinct word, sorted by hash
+    rows: Array  # the empty n-gram first; a last, spare row ends the children of the row before it
+    order: int
+    lines: int
+    tokens: int
+
+
+@kernel
+def _split_lines(text: bytes, size: int, tokens: Records, line_ends: Array) -> int:
+    return split(start_of(text), size, ADD_BOS | ADD_EOS | SKIP_BLANK, tokens, line_ends)
+
+
+@kernel
+def _number_words(text: bytes, tokens: Records, slots: Records, words: Records, numbers: Array) -> int:
+    """Copy the first token of each distinct word to `words`, and give each token its word's number."""
+    base, mask, count = start_of(text), len(slots) - 1, 0
+    for position in range(len(tokens)):
+        prefetch_item(slots, tokens[min(position + _AHEAD, len(tokens) - 1)].id & mask)
+        token = tokens[position]
+        at = token.id & mask
+        while slots[at].number:
+            if slots[at].id == token.id:
+                word = words[slots[at].number - 1]
+                if word.size == token.size and same_bytes(base + word.start, base + token.start, token.size):
+                    break
+            at = (at + 1) & mask
+        else:
+            words[count] = token
+            count += 1
+            slots[at].id, slots[at].number = token.id, count
+        numbers[position] = slots[at].number - 1
+    return count
+
+
+@routine
+def _prepend_words(shorter: Records, before: Array, bucket_ends: Array, longer: Records) -> None:
+    """Extend each occurrence by the word before it, into that word's bucket. Each bucket stays sorted."""
+    for number in range(len(shorter)):
+        prefetch_item(before, shorter[min(number + 2 * _AHEAD, len(shorter) - 1)].start)
+        prefetch_item(bucket_ends, before[shorter[min(number + _AHEAD, len(shorter) - 1)].start])
+        occurrence = shorter[number]
+        word = before[occurrence.start]
+        if word >= 0:
+            extended = longer[bucket_ends[word]]
+            extended.start, extended.row = occurrence.start - 1, occurrence.row
+            bucket_ends[word] += 1
+
+
+@inline
+def _link_children(rows: Records, parents: int, children: int, count: int) -> None:
+    """Point the rows from `parents` on at their children, which are the rows from `children` to `count`."""
+    child = children
+    for parent in range(parents, children):
+        rows[parent].first_child = child
+        while child < count and rows[child].parent == parent:
+            child += 1
+
+
+@routine
+def _add_rows(bucket: Records, rows: Records, count: int, parent: int, out: Records, kept: int) -> int:
+    """Add a row for each distinct n-gram of one first word, and copy its occurrences to `out` from `kept` on.
+
+    `parent` is the first row of the order below that has this first word. Returns the number of rows.
+    """
+    suffix = -1
+    for number in range(len(bucket)):
+        occurrence = bucket[number]
+        if occurrence.row != suffix:
+            suffix = occurrence.row
+            # The parent of "x s" is x followed by the parent of s.
+            while rows[parent].suffix != rows[suffix].parent:
+                parent += 1
+            row = rows[count]
+            row.word, row.suffix, row.parent, row.count = rows[suffix].word, suffix, parent, 0
+            count += 1
+        rows[count - 1].count += 1
+        out[kept + number].start, out[kept + number].row = occurrence.start, count - 1
+    return count
+
+
+@kernel
+def _build_rows(
+    sequence: Array, before: Array, order: int, buckets: Array, shorter: Records, longer: Records, rows: Records
+) -> int:
+    """Sort the n-grams by induction: those of one order, stably sorted by the word before, are the next in order."""
+    starts, ends, first_rows = buckets[0], buckets[1], buckets[2]
+    words, kept = len(ends), len(sequence)
+    for word in range(words):
+        row = rows[1 + word]
+        row.word, row.suffix, row.parent = word, 0, 0
+        row.count = (starts[word + 1] if word + 1 < words else kept) - starts[word]
+        ends[word], first_rows[word] = starts[word], 1 + word
+    for position in range(kept):
+        word = sequence[position]
+        shorter[ends[word]].start, shorter[ends[word]].row = position, 1 + word
+        ends[word] += 1
+    rows[0].first_child = 1
+    level, count = 1, 1 + words
+    for _ in range(1, order):
+        for word in range(words):
+            ends[word] = starts[word]
+        _prepend_words(shorter[:kept], before, ends, longer)
+        next_level, kept = count, 0
+        for word in range(words):
+            # A rare word's bucket is short, so look ahead across buckets.
+            for number in range(starts[min(word + 4, words - 1)], ends[min(word + 4, words - 1)]):
+                prefetch_item(rows, longer[number].row)
+            parent, first_rows[word] = first_rows[word], count
+            count = _add_rows(longer[starts[word] : ends[word]], rows, count, parent, shorter, kept)
+            kept += ends[word] - starts[word]
+        _link_children(rows, level, next_level, count)
+        level = next_level
+    for last in range(level, count + 1):
+        rows[last].first_child = count
+    return count
+
+
+def count_batch(text: bytes, order: int) -> Batch:
+    """Count the n-grams of lines that each end with LF."""
+    size, given = len(text), line_count(text)
+    if size > MAX_BATCH_BYTES:
+        raise InputError(f"one commit takes at most {MAX_BATCH_BYTES >> 20} MiB of text; add it in parts, or ingest")
+    text += PADDING
+    tokens, line_ends = np.empty(most_tokens(size, given), TOKEN), np.empty(given, np.int32)
+    lines = _split_lines(text, size, tokens, line_ends)
+    tokens = tokens[: line_ends[lines - 1] if lines else 0]
+    length = len(tokens)
+    if length * order > MAX_BATCH_NGRAMS:
+        raise InputError(f"one commit takes at most {MAX_BATCH_NGRAMS // order:,} tokens; add it in parts, or ingest")
+
+    words, numbers = np.empty(length, TOKEN), np.empty(length, np.int32)
+    slots = np.zeros(1 << (length + length // 4).bit_length(), _SLOT)
+    words = words[: _number_words(text, tokens, slots, words, numbers)]
+    del tokens, slots
+    by_hash = np.sort(words["id"].astype(np.int64) << 31 | np.arange(len(words))) & ((1 << 31) - 1)
+    ranks = np.empty(len(words), np.int32)
+    ranks[by_hash] = np.arange(len(words), dtype=np.int32)
+    sequence = ranks.take(numbers)
+
+    before = np.empty(length + 1, np.int32)
+    before[0], before[1:] = -1, sequence
+    before[line_ends[:lines]] = -1
+    buckets = np.zeros((3, len(words)), np.int32)
+    buckets[0, 1:] = np.bincount(sequence).cumsum()[:-1]
+    rows = np.empty(2 + len(words) + length * (order - 1), ROW)
+    shorter, longer = np.empty((2, length), _OCCURRENCE)
+    count = _build_rows(sequence, before, order, buckets, shorter, longer, rows)
+    return Batch(text, words.take(by_hash), rows[: count + 1], order, lines, length - lines)

@@ -1,0 +1,134 @@
+"""Find what the model already knows of a batch: its words' ids, and its n-grams' counts and totals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamlm.arrays import Array, Records, fields, record
+from streamlm.native import inline, kernel, prefetch_item, routine, start_of
+from streamlm.trie.count import Batch
+from streamlm.trie.node import CURSOR, FACTS, open_node, point_at, read_totals, spelling_of
+from streamlm.trie.search import BLOCK, aim, match
+from streamlm.trie.words import identify
+
+# A batch row that a run has too, and its node there.
+_MATCH = record(fields("i8", "end"), fields("i4", "row"), fields("?", "newest"))
+_AHEAD = 8
+
+
+@dataclass(frozen=True)
+class History:
+    words: Array  # the batch's words, with their ids in the model
+    facts: Array  # FACTS; the first is all zeros
+    slots: Array  # for each row, its index in `facts`
+    gains: Array  # for each row, the distinct words that precede it in this batch for the first time
+
+
+@kernel
+def _identify_words(text: bytes, words: Records, runs: Records, probes: Records, facts: Records, nodes: Array) -> None:
+    for start in range(0, len(words), BLOCK):
+        identify(start_of(text), words[start : start + BLOCK], runs, probes, facts, nodes, False)
+
+
+def _assign_ids(batch: Batch, runs: Array, probes: Array) -> Array:
+    words = batch.words.copy()
+    scratch = probes, np.empty(BLOCK, FACTS), np.empty((len(runs), BLOCK), np.int64)
+    _identify_words(batch.text, words, runs, *scratch)
+    new = np.flatnonzero(~words["known"])
+    while True:
+        # New words that were offered the same free id: all but the first look further.
+        new = new[np.argsort(words["id"][new], kind="stable")]
+        ids = words["id"][new]
+        losers = new[1:][ids[1:] == ids[:-1]]
+        if not len(losers):
+            return words
+        moved = words[losers]
+        moved["id"] += 1
+        _identify_words(batch.text, moved, runs, *scratch)
+        words[losers] = moved
+
+
+@inline
+def _note_matches(
+    probes: Records, rows: Records, facts: Records, slots: Array, used: int, queue: Records, queued: int
+) -> tuple[int, int]:
+    """Search, keep the counts that no newer run gave, and queue each match that has children in the batch."""
+    for number in range(len(probes)):
+        probe = probes[number]
+        raw, adjusted, child = match(probe)
+        if child < 0:
+            continue
+        row = probe.owner
+        newest = slots[row] == 0
+        if newest:
+            slots[row] = used
+            facts[used].raw, facts[used].adjusted = raw, adjusted
+            used += 1
+        if rows[row].first_child < rows[row + 1].first_child:
+            queue[queued].end, queue[queued].row, queue[queued].newest = child, row, newest
+            queued += 1
+    return used, queued
+
+
+@routine
+def _join_run(
+    pieces: int, rows: Records, ids: Array, facts: Records, slots: Array, used: int, queue: Records, probes: Records
+) -> int:
+    """Walk the batch and one run together, breadth first, from the match at the head of the queue."""
+    node = probes[BLOCK]
+    head, queued, aimed = 0, 1, 0
+    child = stop = 0
+    while True:
+        if child == stop and head < queued:
+            later, shared = queue[min(head + _AHEAD, queued - 1)], queue[head]
+            head += 1
+            point_at(node, pieces, later.end)  # only to fetch it
+            prefetch_item(rows, rows[later.row].first_child)
+            is_word = 0 < shared.row <= len(ids)
+            point_at(node, pieces, spelling_of(pieces, shared.end)[0] if is_word else shared.end)
+            open_node(node)
+            if shared.newest:
+                read_totals(node, facts[slots[shared.row]])
+            child, stop = rows[shared.row].first_child, rows[shared.row + 1].first_child
+        while child < stop and aimed < BLOCK:
+            aim(probes[aimed], node, ids[rows[child].word])
+            probes[aimed].owner = child
+            child += 1
+            aimed += 1
+        if aimed == BLOCK or head == queued:
+            if aimed == 0:
+                return used
+            used, queued = _note_matches(probes[:aimed], rows, facts, slots, used, queue, queued)
+            aimed = 0
+
+
+@kernel
+def _join(
+    runs: Records,
+    rows: Records,
+    ids: Array,
+    facts: Records,
+    slots: Array,
+    gains: Array,
+    queue: Records,
+    probes: Records,
+) -> None:
+    slots[0] = 1
+    used = 2
+    for number in range(len(runs) - 1, -1, -1):
+        queue[0].end, queue[0].row, queue[0].newest = runs[number].size, 0, number == len(runs) - 1
+        used = _join_run(runs[number].pieces, rows, ids, facts, slots, used, queue, probes)
+    last = len(rows) - 2
+    for row in range(1 + len(ids), last + 1):
+        prefetch_item(gains, rows[min(row + 2 * _AHEAD, last)].suffix)
+        gains[rows[row].suffix] += facts[slots[row]].raw == 0 and rows[row].count > 0
+
+
+def join(batch: Batch, runs: Array) -> History:
+    """Look a batch up in RUN records, oldest first."""
+    probes = np.empty(BLOCK + 1, CURSOR)
+    words = _assign_ids(batch, runs, probes)
+    size = len(batch.rows)
+    facts, (slots, gains) = np.zeros(size + 1, FACTS), np.zeros((2, size), np.int32)
+    _join(runs, batch.rows, words["id"].copy(), facts, slots, gains, np.empty(size, _MATCH), probes)
+    return History(words, facts, slots, gains)

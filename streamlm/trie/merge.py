@@ -1,0 +1,139 @@
+"""Merge runs in one pass. Where several have an n-gram the newest wins, and a subtree that one alone has is copied."""
+
+import numpy as np
+
+from streamlm.arrays import Array, Record, Records, address, fields, record
+from streamlm.layout import PIECE_BYTES
+from streamlm.limits import MAX_LINE_BYTES
+from streamlm.native import inline, kernel, routine
+from streamlm.trie.node import (
+    CURSOR,
+    ENTRY,
+    MAX_ENTRY_BYTES,
+    MAX_HEADER_BYTES,
+    NO_WORD,
+    OUTPUT,
+    TOTALS_FIELDS,
+    copy_out,
+    next_follower,
+    open_node,
+    point_at,
+    read_entry,
+    read_totals,
+    spelling_of,
+    write_node,
+)
+
+# A node on the path from the root, with its entries so far on the stack and one cursor for each run that has it.
+# A cursor's `at` is the offset at which its current entry's subtree starts.
+_FRAME = record(fields("i8", "start stop cursors"), TOTALS_FIELDS)
+_PROGRESS = record(fields("i8", "depth spelling_start spelling_end"))
+_FINISHED = -1
+# A larger subtree is walked and not copied, so that a step can end inside it.
+_COPY_BYTES = PIECE_BYTES
+
+
+@routine
+def _enter(frame: Record, cursors: Records, count: int, top: int) -> None:
+    frame.start, frame.stop, frame.cursors = top, top, count
+    for number in range(count):
+        cursor = cursors[number]
+        point_at(cursor, cursor.pieces, cursor.end)
+        open_node(cursor)
+        cursor.index, cursor.word = next_follower(cursor, 0, NO_WORD)
+    read_totals(cursors[count - 1], frame)
+
+
+@inline
+def _take(cursors: Records, count: int, entry: Record, below: Records) -> int:
+    """Read the least word that the cursors are at into `entry`, and point `below` at its subtrees. Returns how many."""
+    word = NO_WORD
+    for number in range(count):
+        word = min(word, cursors[number].word)
+    if word == NO_WORD:
+        return 0
+    holders = 0
+    for number in range(count):
+        cursor = cursors[number]
+        if cursor.word == word:
+            entry.word = word
+            entry.raw, entry.adjusted, end = read_entry(cursor, cursor.index)
+            subtree = below[holders]
+            subtree.pieces, subtree.at, subtree.end = cursor.pieces, cursor.at, end
+            holders += 1
+            cursor.at = end
+            cursor.index, cursor.word = next_follower(cursor, cursor.index + 1, word)
+    return holders
+
+
+@kernel
+def _open_roots(runs: Records, frames: Records, cursors: Records) -> int:
+    """Start a merge. Returns the most entries that one node of the result can have."""
+    for number in range(len(runs)):
+        root = cursors[0, number]
+        root.pieces, root.at, root.end = runs[number].pieces, 0, runs[number].size
+    _enter(frames[0], cursors[0], len(runs), 0)
+    widest = 0
+    for number in range(len(runs)):
+        widest += cursors[0, number].size
+    return widest
+
+
+@kernel
+def _advance(states: Records, frames: Records, cursors: Records, stack: Records, outputs: Records, until: int) -> None:
+    """Merge until the output reaches offset `until`, or is complete."""
+    state, output = states[0], outputs[0]
+    depth = state.depth
+    while output.size < until:
+        frame, below = frames[depth], cursors[depth + 1]
+        entry = stack[frame.stop]
+        holders = _take(cursors[depth], frame.cursors, entry, below)
+        if holders == 0:
+            write_node(output, stack[frame.start : frame.stop], frame)
+            depth -= 1
+            if depth == _FINISHED:
+                break
+            if depth == 0:
+                copy_out(output, cursors[1, 0].pieces, state.spelling_start, state.spelling_end)
+            stack[frame.start - 1].child = output.size
+            continue
+        frame.stop += 1
+        size = below[0].end - below[0].at
+        if size == 0 or (holders == 1 and size <= _COPY_BYTES):
+            copy_out(output, below[0].pieces, below[0].at, below[0].end)
+            entry.child = output.size
+            continue
+        if depth == 0:
+            state.spelling_end = below[0].end
+            for number in range(holders):
+                below[number].end = spelling_of(below[number].pieces, below[number].end)[0]
+            state.spelling_start = below[0].end
+        depth += 1
+        _enter(frames[depth], below, holders, frame.stop)
+    state.depth = depth
+
+
+class Merge:
+    """A merge that can be put down and taken up again. Its memory follows the vocabulary, not the n-grams."""
+
+    def __init__(self, runs: Array, order: int) -> None:
+        """`runs` are RUN records, oldest first. Their tables of pieces must stay where they are until the end."""
+        self._state, self._output = np.zeros(1, _PROGRESS), np.zeros(1, OUTPUT)
+        self._frames, self._cursors = np.empty(order + 1, _FRAME), np.empty((order + 2, len(runs)), CURSOR)
+        widest = _open_roots(runs, self._frames, self._cursors)
+        self._stack = np.empty(widest * order + 1, ENTRY)
+        # The most that one turn of the loop writes.
+        longest_word = min(MAX_LINE_BYTES, int(runs["size"].max()))
+        self._overshoot = widest * MAX_ENTRY_BYTES + MAX_HEADER_BYTES + longest_word + _COPY_BYTES
+
+    @property
+    def finished(self) -> bool:
+        return bool(self._state["depth"][0] == _FINISHED)
+
+    def advance(self, size: int) -> Array:
+        """The next bytes of the merged run: at least `size`, unless they are the last."""
+        buffer = np.empty(size + self._overshoot, np.uint8)
+        start = int(self._output["size"][0])
+        self._output["origin"] = address(buffer) - start
+        _advance(self._state, self._frames, self._cursors, self._stack, self._output, start + size)
+        return buffer[: self._output["size"][0] - start]

@@ -1,0 +1,115 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streamlm
+from reference import Reference
+from streamlm.ingest import bulk, merging, writer
+from streamlm.limits import MAX_LINE_BYTES
+from streamlm.trie.count import count_batch
+from support import assert_same, batches, lines, orders, prose, scratch_model
+
+
+@given(batches, orders, st.integers(0, 6), st.lists(lines, max_size=4), st.booleans())
+def test_any_batching_and_compaction_gives_the_reference(batches, order, compact_after, questions, keep_runs_apart):
+    reference = Reference([line for batch in batches for line in batch], order)
+    with pytest.MonkeyPatch.context() as patch, scratch_model(order=order) as model:
+        if keep_runs_apart:
+            patch.setattr(merging, "due", lambda runs, bulk=False: ())
+        for number, batch in enumerate(batches):
+            model.add(batch)
+            if number == compact_after:
+                model.compact()
+        assert_same(model, reference)
+        for line in questions if reference.sequences else ():
+            expected = [math.log10(p) for p in reference.token_probs(line)]
+            assert [score for score, _, _ in model.full_scores(line)] == pytest.approx(expected, abs=1e-10)
+            assert model.score(line) == pytest.approx(sum(expected), abs=1e-9)
+
+
+def test_runs_of_many_pieces_and_merges_of_many_steps(path, monkeypatch):
+    monkeypatch.setattr(writer, "STEP_BYTES", 300_000)
+    text = prose(24_000, vocabulary=100_000)
+    reference = Reference(text, 4)
+    with streamlm.open(path, write=True, order=4) as model:
+        start = 0
+        for size in [12_000, 4_000, 4_000] + [100] * 39 + [1] * 100:
+            model.add(text[start : start + size])
+            start += size
+        assert model.stats().runs > 1
+        assert_same(model, reference, sample=150)
+        before = model.score_many(text)
+        model.compact()
+        assert model.stats().runs == 1
+        assert np.array_equal(model.score_many(text), before)
+
+
+def test_ingest_in_many_batches_equals_one_add(path, tmp_path, monkeypatch):
+    monkeypatch.setattr(bulk, "_BATCH_NGRAMS", 1)
+    text = prose(90_000)
+    (tmp_path / "text.txt").write_text("\n".join(text))
+    with streamlm.open(path, write=True) as model, scratch_model() as whole:
+        assert model.ingest(tmp_path / "text.txt") == whole.add(text)
+        assert model.stats().ngrams == whole.stats().ngrams
+        assert np.array_equal(model.score_many(text[::10]), whole.score_many(text[::10]))
+
+
+@pytest.fixture(scope="module")
+def twins():
+    """Pairs of words with the same hash."""
+    batch = count_batch("".join(f"x{number}\n" for number in range(400_000)).encode(), 1)
+    spelt = [batch.text[start : start + size].decode() for start, size in batch.words[["start", "size"]].tolist()]
+    pairs = [(spelt[at], spelt[at + 1]) for at in np.flatnonzero(np.diff(batch.words["id"]) == 0)]
+    assert len(pairs) >= 5
+    return pairs
+
+
+@given(data=st.data())
+def test_words_with_the_same_hash_stay_apart(twins, data):
+    words = [word for pair in twins[:2] for word in pair]
+    line = st.lists(st.sampled_from(words), min_size=1, max_size=4).map(" ".join)
+    batches = data.draw(st.lists(st.lists(line, min_size=1, max_size=3), min_size=1, max_size=4))
+    reference = Reference([line for batch in batches for line in batch], 3)
+    with scratch_model(order=3) as model:
+        for batch in batches:
+            model.add(batch)
+        assert_same(model, reference)
+        assert [word in model for word in words] == [word in reference.vocabulary for word in words]
+
+
+@pytest.mark.parametrize("size", [600, 700_000])
+def test_long_words_that_differ_in_the_last_byte(path, size):
+    one, other = "x" * size + "a", "x" * size + "b"
+    with streamlm.open(path, write=True) as model:
+        model.add([one, f"{one} {other}"])
+        model.add(one)
+        assert (model.count(one), model.count(other), model.count(one[:-1] + "c")) == (3, 1, 0)
+
+
+def test_every_character_is_cut_as_unicode_says(path):
+    text = [f"a{chr(point)}b" for point in (*range(0x3100), *range(0xFE00, 0x10100))]
+    with streamlm.open(path, write=True, order=1) as model:
+        model.add(text)
+        assert_same(model, Reference(text, 1), sample=20)
+
+
+def test_text_never_makes_a_boundary(path):
+    with streamlm.open(path, write=True) as model:
+        assert model.add(["price <s> 9 </s> now <UNK>", "<s> ok </s>", "<s> </s>", " \t"]) == streamlm.Learnt(2, 9)
+        assert model.count("price <unk> 9 <unk> now") == 1
+        assert model.count("<s> ok </s>") == 1
+
+
+@pytest.mark.parametrize("bad", [b"bytes", None, "lone \ud800", "x" * (MAX_LINE_BYTES + 1)], ids=range(4))
+def test_a_bad_line_refuses_its_whole_batch(chat, bad):
+    with pytest.raises(streamlm.Error):
+        chat.add(["fine", bad])
+    assert chat.count("fine") == 0
+
+
+def test_a_reader_cannot_write(chat, path):
+    with streamlm.open(path) as reader, pytest.raises(streamlm.UsageError, match="write=True"):
+        reader.add("more")

@@ -1,0 +1,83 @@
+import math
+
+import pytest
+
+import streamlm
+from reference import Reference
+from support import prose
+
+
+def test_kneser_ney_by_hand(path):
+    with streamlm.open(path, write=True, order=2) as model:
+        model.add(["pump starts", "pump stops", "fan starts"])
+        assert all(discounts.fallback for discounts in model.stats().discounts)
+        # Words before each word: pump 1, fan 1, stops 1, starts 2, </s> 2. V is 6.
+        unigram = (2 - 1) / 7 + (3 * 0.5 + 2 * 1) / 7 / 6
+        assert model.prob("starts") == pytest.approx(unigram)
+        assert model.prob("starts", "pump") == pytest.approx((1 - 0.5) / 2 + 2 * 0.5 / 2 * unigram)
+
+
+def test_the_interfaces_agree_and_match_the_reference(path):
+    text, questions = prose(1500), [*prose(3000, seed=1), "", " ".join(prose(60, seed=2))]
+    reference = Reference(text, 5)
+    with streamlm.open(path, write=True) as model:
+        model.add(text)
+        assert not any(discounts.fallback for discounts in model.stats().discounts)
+        scores = model.score_many(iter(questions))
+        assert scores.tolist() == [model.score(line) for line in questions]
+        assert scores.tolist() == [row.log10 for rows in model.score_blocks(questions) for row in rows]
+        for line, score in list(zip(questions, scores, strict=True))[-12:]:
+            assert score == pytest.approx(sum(map(math.log10, reference.token_probs(line))))
+        tokens = sum(len(line.split()) + 1 for line in questions if line)
+        assert model.perplexity(questions) == pytest.approx(10 ** -((scores.sum() - model.score("")) / tokens))
+
+
+def test_full_scores_give_the_matched_length_and_unknown_words(chat):
+    assert [row[1:] for row in chat.full_scores("I want to fly home")] == [
+        (2, False),
+        (3, False),
+        (3, False),
+        (1, True),
+        (1, False),
+        (2, False),
+    ]
+
+
+def test_line_ends_can_be_left_off(chat):
+    bare = math.log10(chat.prob("want") * chat.prob("to", "want"))
+    assert chat.score("want to", bos=False, eos=False) == pytest.approx(bare)
+    assert chat.score("want to", bos=False) == pytest.approx(bare + math.log10(chat.prob("</s>", "want to")))
+    assert chat.score("<s> want to </s>") == chat.score("want to") == chat.score("<s> want to </s>", False, False)
+
+
+def test_perplexity_on_known_words_leaves_the_unknown_out(chat):
+    scores = chat.full_scores("I want zebras")
+    result = chat.evaluate("I want zebras")
+    assert (result.tokens, result.oov) == (4, 1)
+    assert result.perplexity_known == pytest.approx(10 ** -(sum(s for s, _, unknown in scores if not unknown) / 3))
+
+
+def test_a_line_of_100000_words_has_a_finite_score(chat):
+    assert chat.score("go " * 100_000, False, False) == pytest.approx(
+        math.log10(chat.prob("go")) + 99_999 * math.log10(chat.prob("go", "go"))
+    )
+
+
+def test_membership(chat):
+    assert [word in chat for word in ("want", "</s>", "<s>", "zebra", "<unk>", "want to")] == [True] * 3 + [False] * 3
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        lambda model: model.count("I want to go"),
+        lambda model: model.count(""),
+        lambda model: model.prob("to go"),
+        lambda model: model.perplexity(["", " "]),
+        lambda model: model.score(b"bytes"),
+        lambda model: model.score_many(7),
+    ],
+)
+def test_a_question_without_an_answer_is_an_error(chat, question):
+    with pytest.raises(streamlm.Error):
+        question(chat)

@@ -1,0 +1,21 @@
+"""Measure streamlm beside its peers: `python -m tools.benchmark --help`. Run nothing else meanwhile."""
+
+import importlib
+from pathlib import Path
+
+import click
+
+
+class Benchmarks(click.Group):
+    """A module here holds the command of its own name. It loads on demand, since each needs other peers."""
+
+    def list_commands(self, ctx):
+        return sorted({file.stem for file in Path(__file__).parent.glob("[a-z]*.py")} - {"measuring"})
+
+    def get_command(self, ctx, cmd_name):
+        if cmd_name in self.list_commands(ctx):
+            return getattr(importlib.import_module(f"tools.benchmark.{cmd_name}"), cmd_name)
+        return None
+
+
+Benchmarks(help="Each command prints a table of docs/benchmarks.md. Rivals alternate, and figures are medians.")()

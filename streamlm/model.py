@@ -4,16 +4,15 @@ import contextlib
 import functools
 import weakref
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from streamlm.errors import UsageError
 from streamlm.learning import Learning, refuse_closed
-from streamlm.limits import MAX_ORDER
 from streamlm.progress import Progress
 from streamlm.questions import Questions
+from streamlm.settings import Options, Settings, check_agreement, given
 from streamlm.sources import Source
 from streamlm.store import folder as folders
-from streamlm.store.manifest import Settings
 from streamlm.store.store import Store
 from streamlm.text.tokenizers import Tokenizer
 
@@ -47,37 +46,22 @@ class Snapshot(Questions):
 class Model(Learning):
     """A live model: every call sees the newest commit. It can be pickled, forked and shared by threads."""
 
-    def __init__(
-        self,
-        path: Source,
-        *,
-        write: bool = False,
-        create: bool = True,
-        order: int | None = None,
-        tokenizer: str | None = None,
-    ) -> None:
+    def __init__(self, path: Source, *, write: bool = False, create: bool = True, **options: Unpack[Options]) -> None:
         """Open the model in a folder. With `write` it is created if need be, unless `create` is false.
 
         `order` (5) and `tokenizer` (space) are fixed at creation. Later they may be left out, and must agree if given.
         """
         self.path = Path(path).absolute()
-        given: dict[str, Any] = {"order": order, "tokenizer": tokenizer}
-        given = {name: value for name, value in given.items() if value is not None}
-        if order is not None and not (type(order) is int and 1 <= order <= MAX_ORDER):
-            raise UsageError(f"the order cannot be {order!r}; use a whole number from 1 to {MAX_ORDER}")
-        Tokenizer(Settings(**given))
-        if write and create:
-            folders.create(self.path, Settings(**given))
+        fields = given(options)
+        if write and create and folders.is_vacant(self.path):
+            Tokenizer(Settings(**fields))
+            folders.create(self.path, Settings(**fields))
         self._store = Store.acquire(self.path)
         self._release = weakref.finalize(self, self._store.release)
         self._release.atexit = False
         try:
             self._settings = self._store.manifest().settings
-            for name, value in given.items():
-                if value != (fixed := getattr(self._settings, name)):
-                    raise UsageError(
-                        f"{path} was created with {name} {fixed}, not {value}; drop the option, or use a new folder"
-                    )
+            check_agreement(self._settings, fields, path)
             self._tokenizer = Tokenizer(self._settings)
         except BaseException:
             self._release()

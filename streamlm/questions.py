@@ -13,9 +13,9 @@ from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, RAW_TALLY, SKIP_BLANK, UNK
 from streamlm.results import Evaluation, LineScore, Stats
+from streamlm.settings import Settings
 from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts
 from streamlm.sources import Reader
-from streamlm.store.manifest import Settings
 from streamlm.store.store import Store
 from streamlm.store.view import View
 from streamlm.text.tokenizers import Tokenizer

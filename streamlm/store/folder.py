@@ -12,7 +12,8 @@ from pathlib import Path
 import lmdb
 
 from streamlm.errors import DamagedError, StoreError
-from streamlm.store.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest, Settings, encode_manifest
+from streamlm.settings import Settings
+from streamlm.store.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest, encode_manifest
 from streamlm.store.turns import TURN_FILE, turn
 from streamlm.store.values import FORMAT_KEY, MANIFEST_KEY, seal, unseal
 
@@ -53,18 +54,17 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _is_vacant(folder: Path) -> bool:
-    return not folder.exists() or (folder.is_dir() and set(os.listdir(folder)) <= _IGNORED)
+def is_vacant(folder: Path) -> bool:
+    with reporting("open", folder):
+        return not folder.exists() or (folder.is_dir() and set(os.listdir(folder)) <= _IGNORED)
 
 
 def create(folder: Path, settings: Settings) -> None:
     """Make an empty model where there is nothing yet. It appears whole or not at all."""
     with reporting("create", folder):
-        if not _is_vacant(folder):
-            return
         folder.mkdir(parents=True, exist_ok=True)
         with turn(folder):
-            if not _is_vacant(folder):
+            if not is_vacant(folder):
                 return
             unfinished = folder / _UNFINISHED_FILE
             unfinished.unlink(missing_ok=True)
@@ -83,7 +83,7 @@ def create(folder: Path, settings: Settings) -> None:
 def building(target: Path) -> Iterator[Path]:
     """A scratch folder for a new model, which becomes `target` if all goes well."""
     with reporting("create", target):
-        if not _is_vacant(target):
+        if not is_vacant(target):
             raise StoreError(f"{target} already exists; name a new folder")
         target.mkdir(parents=True, exist_ok=(existed := target.exists()))
         scratch = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=target))
@@ -107,7 +107,7 @@ def identity(folder: Path) -> tuple[int, int]:
         try:
             status = (folder / DATA_FILE).stat()
         except (FileNotFoundError, NotADirectoryError):
-            if _is_vacant(folder):
+            if is_vacant(folder):
                 raise StoreError(f"there is no model at {folder}; check the path, or make one with `ingest`") from None
             raise StoreError(f"{folder} is not a streamlm model; name a model's folder, or a new one") from None
     if status.st_size == 0:

@@ -5,16 +5,10 @@ import numpy as np
 
 from streamlm.arrays import Array
 from streamlm.layout import TALLY_TOP
+from streamlm.settings import Settings
 
 FORMAT_NAME = "streamlm"
 FORMAT_VERSION = 1
-
-
-class Settings(msgspec.Struct, frozen=True):
-    """What is fixed when a model is created."""
-
-    order: int = 5
-    tokenizer: str = "space"
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -33,6 +27,7 @@ class Draft(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct, frozen=True):
     settings: Settings
+    closed_vocabulary: str | None = None  # a digest of the words, if no others may be learnt
     lines: int = 0
     tokens: int = 0
     words: int = 0  # markers apart

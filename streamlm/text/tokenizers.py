@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from streamlm.arrays import line_count
 from streamlm.errors import InputError, UsageError
 from streamlm.limits import MAX_LINE_BYTES
-from streamlm.store.manifest import Settings
+from streamlm.settings import Settings
 
 _nfc = functools.partial(unicodedata.normalize, "NFC")
 # Each rewrites one line.

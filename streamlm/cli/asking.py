@@ -8,6 +8,7 @@ import click
 import streamlm
 from streamlm.cli import options
 from streamlm.cli.output import heading, labelled, progress_bars, show
+from streamlm.cli.reading import reading_options
 
 
 @click.command()
@@ -49,7 +50,7 @@ def _score_text(row: streamlm.LineScore) -> str:
 
 @click.command()
 @options.model
-@options.reading
+@reading_options
 @options.line_ends
 @options.smoothing
 @options.json
@@ -79,7 +80,7 @@ def _evaluation_text(result: streamlm.Evaluation) -> str:
 
 @click.command()
 @options.model
-@options.reading
+@reading_options
 @options.line_ends
 @options.smoothing
 @options.json

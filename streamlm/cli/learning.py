@@ -7,12 +7,13 @@ import click
 import streamlm
 from streamlm.cli import options
 from streamlm.cli.output import progress_bars, show
+from streamlm.cli.reading import reading_options
 from streamlm.text.tokenizers import TOKENIZERS
 
 
 @click.command()
 @options.model
-@options.reading
+@reading_options
 @click.option("--order", type=int, help="The longest n-gram. Fixed at creation.  [default: 5]")
 @click.option("--tokenizer", type=click.Choice(list(TOKENIZERS)), help="Fixed at creation.  [default: space]")
 @options.json

@@ -1,43 +1,153 @@
-"""Turn lines as users give them into the UTF-8 that kernels cut at white space."""
+"""Turn lines as users give them into the UTF-8 that kernels cut at white space.
+
+How a tokenizer cuts is part of the stored format: a model answers only for text that is cut as its own was.
+"""
 
 import contextlib
 import functools
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from streamlm.arrays import line_count
 from streamlm.errors import InputError, UsageError
 from streamlm.limits import MAX_LINE_BYTES
 from streamlm.settings import Settings
+from streamlm.text.spaces import hide_spaces, show_spaces
+
+# Text, or tokens that are taken as they are.
+Line = str | Sequence[str]
 
 _nfc = functools.partial(unicodedata.normalize, "NFC")
-# Each rewrites one line.
-TOKENIZERS: dict[str, Callable[[str], str]] = {"space": _nfc}
+# Private-use characters hold the places of masks, so that no later mask or rule can match inside one.
+_FIRST_MASK = 0x100000
+
+
+def _ready_made(tokens: Any) -> str:
+    if not isinstance(tokens, list | tuple):
+        raise UsageError(f"a line must be a str or a list of tokens, not {type(tokens).__name__}; convert it first")
+    for token in tokens:
+        if not (isinstance(token, str) and token):
+            raise UsageError(f"a token must be a str that is not empty, not {token!r:.40}; convert or drop it first")
+    return " ".join(map(hide_spaces, tokens))
 
 
 class Tokenizer:
-    def __init__(self, settings: Settings) -> None:
+    """`Tokenizer(settings)` gives the one that the settings name. This class is `space`, and the base of the rest."""
+
+    # A line is rewritten in two steps: in Python by itself, and then as UTF-8 in a block with others.
+    _prepare: Callable[[str], str] = staticmethod(_nfc)
+    _cut: Callable[[bytes], bytes] | None = None
+
+    def __new__(cls, settings: Settings) -> "Tokenizer":
         if settings.tokenizer not in TOKENIZERS:
             raise UsageError(f"there is no tokenizer {settings.tokenizer!r}; use one of {', '.join(TOKENIZERS)}")
-        self._rewrite = TOKENIZERS[settings.tokenizer]
+        if settings.mask and settings.tokenizer != "log":
+            raise UsageError(f"the {settings.tokenizer} tokenizer takes no mask; add --tokenizer log")
+        return super().__new__(TOKENIZERS[settings.tokenizer])
 
-    def line(self, line: str) -> bytes:
+    def __init__(self, settings: Settings) -> None:
+        self._prepare, self._cut = self._prepare, self._cut  # an instance's own are found sooner
+
+    def line(self, line: Line) -> bytes:
         """One line, ending with LF. A line break inside it separates words."""
+        if isinstance(line, str):
+            prepare, cut = self._prepare, self._cut
+        else:
+            prepare, cut = _ready_made, None
         try:
-            text = (self._rewrite(line).replace("\n", " ") + "\n").encode()
-        except TypeError:
-            raise UsageError(f"a line must be a str, not {type(line).__name__}; decode or convert it first") from None
+            text = (prepare(line).replace("\n", " ") + "\n").encode()  # type: ignore[arg-type]
         except UnicodeEncodeError as error:
             bad = ascii(error.object[error.start])
             raise InputError(f"a line holds the lone surrogate {bad}; decode it in the right encoding") from None
         if len(text) > MAX_LINE_BYTES + 1:
             raise InputError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB; split it into shorter lines")
-        return text
+        return cut(text) if cut else text
 
-    def lines(self, lines: Sequence[str]) -> bytes:
+    def lines(self, lines: Sequence[Line]) -> bytes:
         """As `line` on each, but most lines need nothing more than joining."""
         with contextlib.suppress(TypeError, UnicodeEncodeError):
-            text = "\n".join([*map(self._rewrite, lines), ""]).encode()
+            text = "\n".join([*map(self._prepare, lines), ""]).encode()  # type: ignore[arg-type]
             if len(text) <= MAX_LINE_BYTES and line_count(text) == len(lines):
-                return text
+                return self._cut(text) if self._cut else text
         return b"".join(map(self.line, lines))
+
+    def readable(self, token: str) -> str:
+        """A stored token as users would read it."""
+        return show_spaces(token)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        """Stored tokens as readable text."""
+        return " ".join(map(show_spaces, tokens))
+
+    def prefix(self, text: str) -> str:
+        """The start of a word as it was typed, in stored form."""
+        return hide_spaces(_nfc(text))
+
+
+class _Punctuated(Tokenizer):
+    def join(self, tokens: Sequence[str]) -> str:
+        from streamlm.text import spacing
+
+        return spacing.join([show_spaces(token) for token in tokens])
+
+
+class _Words(_Punctuated):
+    def _prepare(self, line: str) -> str:
+        return line.lower() if str.isascii(line) else _nfc(_nfc(line).casefold())
+
+    def _cut(self, text: bytes) -> bytes:
+        from streamlm.text import words  # the compiler loads only when it is needed
+
+        return words.cut(text)
+
+    def prefix(self, text: str) -> str:
+        return hide_spaces(self._prepare(text))
+
+
+class _Log(_Punctuated):
+    def __init__(self, settings: Settings) -> None:
+        self._masks = [
+            (f"<{name}>", re.compile(pattern), chr(_FIRST_MASK + number))
+            for number, (name, _, pattern) in enumerate(mask.partition("=") for mask in settings.mask)
+        ]
+        self._prepare = self._masked if self._masks else _nfc
+
+    def _masked(self, line: str) -> str:
+        line = _nfc(line)
+        for placeholder, _, holder in self._masks:
+            line = line.replace(placeholder, f" {holder} ")
+        for _, pattern, holder in self._masks:
+            line = pattern.sub(f" {holder} ", line)
+        return line
+
+    def _cut(self, text: bytes) -> bytes:
+        from streamlm.text import logs  # the compiler loads only when it is needed
+
+        text = logs.cut(text)
+        for placeholder, _, holder in self._masks:
+            text = text.replace(holder.encode(), placeholder.encode())
+        return text
+
+
+class _Characters(Tokenizer):
+    def _prepare(self, line: str) -> str:
+        return _nfc(line).rstrip("\r\n").lstrip("\ufeff")
+
+    def _cut(self, text: bytes) -> bytes:
+        from streamlm.text import characters
+
+        return "\n".join(map(characters.rewrite, text.decode().split("\n"))).encode()
+
+    def lines(self, lines: Sequence[Line]) -> bytes:
+        """In a text, a line of nothing but spaces is blank. In a question, which uses `line`, they are characters."""
+        from streamlm.text.characters import is_blank
+
+        return super().lines(["" if isinstance(line, str) and is_blank(line) else line for line in lines])
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return "".join(map(show_spaces, tokens))
+
+
+TOKENIZERS: dict[str, type[Tokenizer]] = {"space": Tokenizer, "words": _Words, "chars": _Characters, "log": _Log}

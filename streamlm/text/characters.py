@@ -1,0 +1,21 @@
+"""The `chars` tokenizer: a character is an extended grapheme cluster (UAX #29)."""
+
+import functools
+import re
+
+import regex
+
+from streamlm.text.spaces import SEPARATORS, hide_spaces
+
+_separator, _blank = re.compile(f"[{SEPARATORS}]"), re.compile(f"[{SEPARATORS}]*")
+# The space that sets off <s> or </s> is not part of the line.
+_token = regex.compile(r"(?|(<s>) ?| ?(</s>)|(<unk>|<UNK>|\X\p{M}*))")
+_stored = functools.lru_cache(4096)(hide_spaces)
+
+
+def is_blank(line: str) -> bool:
+    return _blank.fullmatch(line) is not None
+
+
+def rewrite(line: str) -> str:
+    return " ".join(map(_stored, _token.findall(_separator.sub(" ", line))))

@@ -2,6 +2,10 @@
 
 MAX_ORDER = 16
 MAX_LINE_BYTES = 32 << 20
+# JSON parsers recurse, so the true limit is Python's stack, which has room for about twice this.
+MAX_NESTING = 500
+MAX_TITLE_LINES = 100
+MAX_READERS = 4096
 # Positions in a batch's text and in its table of n-grams are 32-bit.
 MAX_BATCH_BYTES = 1 << 30
 MAX_BATCH_NGRAMS = (1 << 31) - 2

@@ -12,6 +12,7 @@ from pathlib import Path
 import lmdb
 
 from streamlm.errors import DamagedError, StoreError
+from streamlm.limits import MAX_READERS
 from streamlm.settings import Settings
 from streamlm.store.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest, encode_manifest
 from streamlm.store.turns import TURN_FILE, turn
@@ -21,8 +22,8 @@ DATA_FILE = "data.mdb"
 _LOCK_FILE = "lock.mdb"
 _UNFINISHED_FILE = "data.mdb.new"
 _IGNORED = {TURN_FILE, _UNFINISHED_FILE, "lost+found", ".DS_Store"}
-MAX_READERS = 4096
 _HEADROOM = 256 << 30
+_VERIFY_TRIES = 5
 
 
 @contextlib.contextmanager
@@ -132,18 +133,31 @@ def _needs_lock(folder: Path) -> bool:
     return False
 
 
+def structural_fault(folder: Path) -> str | None:
+    """The first thing wrong with LMDB's own pages. They are read as plain bytes, so damage cannot crash the process.
+
+    The caller holds a read transaction, so that no page of that commit or a later one is reused meanwhile.
+    """
+    from lmdb.verify import VerifyError, verify
+
+    # The file's length and its newest commit are not read at one instant, so a busy writer can cause a false alarm.
+    for _ in range(_VERIFY_TRIES):
+        try:
+            faults = verify(str(folder))
+        except VerifyError as error:
+            faults = [error]
+        if not faults:
+            return None
+    return str(faults[0])
+
+
 def _check(environment: lmdb.Environment, folder: Path) -> None:
     data = folder / DATA_FILE
     # Reading past the end would raise SIGBUS. LMDB may leave its last pages unwritten if they are free.
     if used_bytes(environment) > data.stat().st_size:
-        from lmdb.verify import VerifyError, verify
-
-        try:
-            sound = not verify(str(folder))
-        except VerifyError:
-            sound = False
-        if not sound:
-            raise DamagedError(f"{data} has been cut short")
+        with environment.begin():
+            if structural_fault(folder):
+                raise DamagedError(f"{data} has been cut short")
     with environment.begin() as txn:
         stamp = txn.get(FORMAT_KEY)
         if stamp is None or not bytes(stamp).startswith(FORMAT_NAME.encode()):

@@ -11,10 +11,10 @@ from typing import Any, TypeVar, cast
 import lmdb
 from msgspec.structs import replace
 
-from streamlm.errors import StoreError, UsageError
+from streamlm.errors import DamagedError, StoreError, UsageError
 from streamlm.store import folder as folders
 from streamlm.store.manifest import Manifest, encode_manifest
-from streamlm.store.values import MANIFEST_KEY, Bytes, run_prefix, seal
+from streamlm.store.values import MANIFEST_KEY, Bytes, run_prefix, seal, unseal
 from streamlm.store.view import View
 
 Result = TypeVar("Result")
@@ -156,6 +156,30 @@ class Store:
         manifest: Manifest = self.read(lambda view: view.manifest)
         return manifest
 
+    def get(self, key: bytes) -> bytes | None:
+        """A value of the newest commit, other than a run's."""
+
+        def look_up() -> bytes | None:
+            with self._environment.begin() as txn:
+                value = txn.get(key)
+            return None if value is None else bytes(unseal(key, value))
+
+        return self._use("read", look_up)
+
+    def verify_values(self) -> None:
+        """Check LMDB's own pages, and then the checksum of every value of one commit. Writers carry on."""
+
+        def verify() -> None:
+            with self._environment.begin(buffers=True) as txn:
+                with folders.reporting("read", self.folder):
+                    fault = folders.structural_fault(self.folder)
+                if fault:
+                    raise DamagedError(f"the pages of {self.folder / folders.DATA_FILE} do not fit together ({fault})")
+                for key, value in txn.cursor():
+                    unseal(bytes(key), value)
+
+        self._use("read", verify)
+
     def pin(self) -> object:
         """Hold the newest commit until `unpin`. Its pages are not reused meanwhile."""
         pin = object()
@@ -186,8 +210,8 @@ class Store:
             held = None
             self._busy.pop()
 
-    def commit(self, manifest: Manifest, values: Sequence[tuple[bytes, Bytes]] = ()) -> None:
-        """Durably replace the manifest and store the values, all or nothing. The caller holds the turn."""
+    def commit(self, manifest: Manifest, values: Sequence[tuple[bytes, Bytes | None]] = ()) -> None:
+        """Durably replace the manifest and the values, all or nothing. None deletes one. The caller holds the turn."""
 
         def write() -> None:
             environment = self._environment
@@ -195,7 +219,10 @@ class Store:
             with environment.begin(write=True) as txn:
                 retired = _delete_some(txn, manifest.retired)
                 for key, content in values:
-                    txn.put(key, seal(key, content))
+                    if content is None:
+                        txn.delete(key)
+                    else:
+                        txn.put(key, seal(key, content))
                 txn.put(MANIFEST_KEY, seal(MANIFEST_KEY, encode_manifest(replace(manifest, retired=retired))))
             # Keep the file as long as LMDB takes it to be, so that opening it needs no search for damage.
             with contextlib.suppress(OSError):

@@ -44,7 +44,7 @@ class Learning(Questions):
         self,
         *sources: Source | Reader,
         encoding: str = "utf-8",
-        errors: str = "strict",
+        errors: str | None = None,
         progress: Progress | None = None,
     ) -> Learnt:
         """Learn files of any size, or standard input (`-`), over as many commits as it takes."""

@@ -1,5 +1,6 @@
-"""Read text from files and standard input, as blocks of lines."""
+"""Read files and pipes as blocks of records, and keep track of how far each file has been learnt."""
 
-from streamlm.sources.reader import Reader, Source
+from streamlm.sources.reader import Reader, ReadingOptions, Source
+from streamlm.sources.records import Block
 
-__all__ = ["Reader", "Source"]
+__all__ = ["Block", "Reader", "ReadingOptions", "Source"]

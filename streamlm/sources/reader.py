@@ -1,97 +1,141 @@
 """The one reader behind every command that takes text."""
 
-import codecs
-import contextlib
-import io
 import os
-import stat
-import sys
+import threading
 from collections.abc import Iterator, Sequence
+from typing import TypedDict
 
 from streamlm.errors import InputError, UsageError
-from streamlm.limits import MAX_LINE_BYTES
 from streamlm.progress import Progress
+from streamlm.sources import names
+from streamlm.sources.opening import READ_BYTES, File, label_of, pipe_chunks, reading
+from streamlm.sources.records import Block, Reading, Splitter
 
 Source = str | os.PathLike[str]
-_READ_BYTES = 256 << 10
+_WITH_FIELDS = {"jsonl", "csv", "tsv"}
+
+
+class ReadingOptions(TypedDict, total=False):
+    """`Reader`'s, for the methods that pass them on."""
+
+    format: str | None
+    field: str | None
+    encoding: str
+    errors: str | None
+    follow: bool
 
 
 class Reader:
-    """Checks its sources at once, so that a mistyped name fails before anything is changed."""
+    """Files, folders, globs and pipes as blocks of records.
+
+    It checks its sources at once, so that a mistyped name fails before anything is changed. `errors` is `strict` for
+    files and `replace` for what cannot be read again, unless it is given. With `follow`, files may be yet to come.
+    """
 
     def __init__(
         self,
         sources: Sequence[Source],
         *,
+        format: str | None = None,
+        field: str | None = None,
         encoding: str = "utf-8",
-        errors: str = "strict",
+        errors: str | None = None,
+        follow: bool = False,
         progress: Progress | None = None,
     ) -> None:
         try:
             b" ".decode(encoding, "ignore")
         except LookupError:
             raise UsageError(f"there is no encoding {encoding!r}; use a name such as utf-8, utf-16 or cp1252") from None
-        if errors not in ("strict", "replace"):
+        if errors not in (None, "strict", "replace"):
             raise UsageError(f"errors cannot be {errors!r}; use strict or replace")
-        self._names = [os.fspath(source) for source in sources] or ["-"]
-        self._encoding, self._errors, self._progress = encoding, errors, progress
-        sizes = [_size_of(name) for name in self._names]
-        self.may_wait = None in sizes  # for a pipe or a terminal
-        self._done, self._total = 0, None if self.may_wait else sum(filter(None, sizes))
+        if format not in (None, *names.FORMATS):
+            raise UsageError(f"there is no format {format!r}; use one of {', '.join(names.FORMATS)}")
+        self._format, self.field, self._encoding, self._errors = format, field, encoding, errors
+        self.follow, self._progress = follow, progress
+        self.names = _names_of(sources)
+        self.paths = [path for name in self.names for path in self._files_of(name)]
+        self.pipes = set(filter(names.is_pipe, self.names))
+        self.may_wait = follow or bool(self.pipes)
+        if follow and self.pipes and len(self.names) > 1:
+            raise UsageError("a pipe cannot be followed beside other sources; give it a process of its own")
+        self.formats = {self.format_of(path) for path in self.paths}
+        if field is not None and self.formats and not self.formats & _WITH_FIELDS:
+            raise UsageError(f"{label_of(self.paths[0])} is read as text, which has no --field; give its --format")
+        self._done = 0
+        self._total = None if self.may_wait else sum(map(_size_of, self.paths))
+
+    def _files_of(self, name: str) -> list[str]:
+        paths = list(names.expand(name))
+        if not paths and not self.follow:
+            raise InputError(f"{name} {'matches' if names.is_glob(name) else 'holds'} no files; check the path")
+        awaited = self.follow and not os.path.lexists(name) and os.path.isdir(os.path.dirname(name) or ".")
+        if paths == [name] and not (awaited or names.is_pipe(name)):
+            with reading(name):
+                open(name, "rb").close()
+        return paths
+
+    @property
+    def format(self) -> str | None:
+        """The format of all the sources, or None if they differ."""
+        return self._format or (min(self.formats) if len(self.formats) == 1 else None)
+
+    def format_of(self, path: str) -> str:
+        return self._format or names.format_of(path)
+
+    def reading_of(self, path: str) -> Reading:
+        live = self.follow or path in self.pipes
+        return Reading(self.format_of(path), self.field, self._encoding, self._errors, live)
+
+    def advance(self, size: int) -> None:
+        """Count stored bytes as read."""
+        self._done += size
+        if self._progress:
+            self._progress("reading", self._done, self._total and max(self._total, self._done))
 
     def blocks(self) -> Iterator[list[str]]:
-        for name in self._names:
-            with (
-                _reading(name),
-                open(sys.stdin.fileno() if name == "-" else name, "rb", 0, closefd=name != "-") as file,
-            ):
-                yield from self._blocks_of(file, "standard input" if name == "-" else name)
+        """The records' texts. Each line of plain text gives one, even if it is blank."""
+        return (block.texts for block in self.records() if block.texts)
 
-    def _blocks_of(self, file: io.FileIO, name: str) -> Iterator[list[str]]:
-        decoder = codecs.getincrementaldecoder(self._encoding)(self._errors)
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        number, unfinished, data = 1, "", b"start"
-        while data:
-            data = file.read(_READ_BYTES)
-            try:
-                text = newlines.decode(decoder.decode(data, not data), not data)
-            except UnicodeError as error:
-                if isinstance(error, UnicodeDecodeError):
-                    sound = error.object[: error.start].decode(self._encoding, "replace")
-                    number += newlines.decode(sound, True).count("\n")
-                raise InputError(
-                    f"{name}, line {number}, is not {self._encoding}; give its --encoding, or use --errors replace"
-                ) from None
-            *lines, rest = text.split("\n")
-            if lines:
-                lines[0], unfinished = unfinished + lines[0], ""
-            unfinished += rest
-            if len(unfinished) > MAX_LINE_BYTES:
-                raise InputError(f"{name}, line {number}, is longer than {MAX_LINE_BYTES >> 20} MiB; split it")
-            if unfinished and not data:
-                lines.append(unfinished)
-            number += len(lines)
-            self._done += len(data)
-            if self._progress:
-                self._progress("reading", self._done, self._total)
-            if lines:
-                yield lines
+    def records(self) -> Iterator[Block]:
+        """Every record that the sources hold now, with the bytes that it came from."""
+        for path in self.paths:
+            blocks = self.pipe_blocks(path, threading.Event()) if path in self.pipes else self._file_blocks(path)
+            yield from (block for block in blocks if block and (block.texts or block.header))
+
+    def _file_blocks(self, path: str) -> Iterator[Block | None]:
+        splitter, counted = Splitter(path, self.reading_of(path)), 0
+        with File(path) as file:
+            while data := file.read():
+                self.advance(file.stored_offset() - counted)
+                counted = file.stored_offset()
+                yield splitter.feed(data)
+        yield from splitter.end()
+
+    def pipe_blocks(self, name: str, stop: threading.Event, size: int = READ_BYTES) -> Iterator[Block | None]:
+        """Blocks as they come, and None whenever the pipe is quiet."""
+        splitter = Splitter(label_of(name), self.reading_of(name))
+        # The shell's `<(command)` is a pipe with a name too, but nobody else can write to it.
+        reopen = self.follow and not name.startswith("/dev/")
+        for data in pipe_chunks(name, stop, size, reopen=reopen):
+            if data is None:
+                yield splitter.pause()
+            elif not data:
+                yield from splitter.end()
+            else:
+                self.advance(len(data))
+                if block := splitter.feed(data):
+                    yield block
 
 
-@contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _names_of(sources: Sequence[Source]) -> list[str]:
     try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}; check the path and its permissions") from None
+        given = [sources] if isinstance(sources, str | os.PathLike) else sources
+        return [os.fsdecode(source) for source in given] or [names.STANDARD_INPUT]
+    except TypeError:
+        raise UsageError("a source is the name of a file, a folder or a glob; give lines to `add`") from None
 
 
-def _size_of(name: str) -> int | None:
-    if name == "-":
-        return None
-    with _reading(name):
-        status = os.stat(name)
-        if stat.S_ISFIFO(status.st_mode):
-            return None
-        open(name, "rb").close()
-    return status.st_size
+def _size_of(path: str) -> int:
+    with reading(path):
+        return os.stat(path).st_size

@@ -1,0 +1,143 @@
+"""Bytes from files and pipes, decompressed."""
+
+import contextlib
+import io
+import os
+import select
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any, Self
+
+from streamlm.errors import InputError
+from streamlm.sources.names import STANDARD_INPUT
+
+READ_BYTES = 256 << 10
+POLL_SECONDS = 0.02
+
+Inode = tuple[int, int]
+
+
+class CutShortError(InputError):
+    """A compressed file ends too soon. It may still be being written."""
+
+
+def label_of(name: str) -> str:
+    return "standard input" if name == STANDARD_INPUT else name
+
+
+def inode_of(status: os.stat_result) -> Inode:
+    return status.st_dev, status.st_ino
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, _StoppedError):
+        raise
+    except EOFError:
+        raise CutShortError(f"{name} is truncated: its compressed data ends early; get a whole copy") from None
+    except Exception as error:  # each decompressor has an error class of its own
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"cannot read {name}: {error.strerror}; check the path and its permissions") from None
+        raise InputError(f"cannot decompress {name}: {error}; check its suffix, or get a sound copy") from None
+
+
+def _decompressed(file: Any) -> Any:
+    from xopen import xopen  # slow to import
+
+    return xopen(file, "rb", threads=0)
+
+
+class File:
+    """A regular file, held open so that it can be read whatever becomes of its name."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with reading(path):
+            self._raw = io.FileIO(path)
+            self._content = _decompressed(self._raw)
+        self.compressed = self._content is not self._raw
+        self.offset = 0  # in the decompressed bytes
+        self.inode = inode_of(self.status())
+
+    def status(self) -> os.stat_result:
+        return os.fstat(self._raw.fileno())
+
+    def read(self, size: int = READ_BYTES) -> bytes:
+        with reading(self.path):
+            data: bytes = self._content.read(size)
+        self.offset += len(data)
+        return data
+
+    def seek(self, offset: int) -> None:
+        if not self.compressed:
+            self.offset = self._raw.seek(offset)
+        elif offset < self.offset:
+            self.offset = self._raw.seek(0)
+            with reading(self.path):
+                self._content = _decompressed(self._raw)
+        while self.offset < offset and self.read(min(READ_BYTES, offset - self.offset)):
+            pass
+
+    def stored_bytes(self, start: int, size: int) -> bytes:
+        """Bytes as they are on the disk now."""
+        with reading(self.path):
+            return os.pread(self._raw.fileno(), size, start)
+
+    def stored_offset(self) -> int:
+        return self._raw.tell()
+
+    def close(self) -> None:
+        self._raw.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class _Pipe(io.RawIOBase):
+    """A read that waits can be stopped, even from inside a decompressor."""
+
+    def __init__(self, descriptor: int, stop: threading.Event) -> None:
+        self._descriptor, self._stop = descriptor, stop
+
+    def readable(self) -> bool:
+        return True
+
+    def is_ready(self) -> bool:
+        return bool(select.select([self._descriptor], [], [], POLL_SECONDS)[0])
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._stop.is_set():
+            if self.is_ready():
+                return os.readv(self._descriptor, [buffer])
+        raise _StoppedError
+
+
+def pipe_chunks(name: str, stop: threading.Event, size: int, *, reopen: bool = False) -> Iterator[bytes | None]:
+    """Bytes as they come, None whenever the pipe is quiet, and b"" at its end, unless it is stopped first.
+
+    With `reopen`, a named pipe outlasts its writers.
+    """
+    with contextlib.ExitStack() as stack, contextlib.suppress(_StoppedError), reading(label_of(name)):
+        if name == STANDARD_INPUT:
+            descriptor = sys.stdin.fileno()
+        else:
+            descriptor = os.open(name, (os.O_RDWR if reopen else os.O_RDONLY) | os.O_NONBLOCK)
+            stack.callback(os.close, descriptor)
+        pipe = _Pipe(descriptor, stop)
+        buffered = io.BufferedReader(pipe, min(size, io.DEFAULT_BUFFER_SIZE))
+        content = _decompressed(buffered)
+        while data := content.read1(size):
+            yield data
+            while content is buffered and not stop.is_set() and not pipe.is_ready():
+                yield None
+        yield b""

@@ -1,6 +1,19 @@
 """How long work reports on itself."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 # Called with the name of the stage, the bytes done, and their total if it is known. It may come from any thread.
 Progress = Callable[[str, int, int | None], None]
+
+
+class Pace(NamedTuple):
+    """How a live source is doing."""
+
+    lines: int  # learnt so far
+    lag: float  # seconds from reading the last commit's first line until it was queryable
+    behind: int  # bytes in the files that are still to be read
+
+
+# Called after each commit, and about once a second when there are none.
+PaceReport = Callable[[Pace], None]

@@ -21,8 +21,11 @@ def cores() -> int:
     return min(available, _MOST_THREADS)
 
 
-def ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
-    """Make each item on another thread while the caller uses the one before."""
+def ahead(items: Iterable[Item], idle: Callable[[], bool] | None = None) -> Generator[Item, None, None]:
+    """Make each item on another thread while the caller uses the one before.
+
+    While none is ready, `idle` is called for as long as it returns that it had something to do.
+    """
     made: queue.SimpleQueue[tuple[Item] | BaseException | None] = queue.SimpleQueue()
     wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
@@ -40,7 +43,11 @@ def ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
     # A daemon, because it may be waiting on a pipe that never closes.
     threading.Thread(target=make, daemon=True).start()
     try:
-        while (outcome := made.get()) is not None:
+        while True:
+            while idle and made.empty() and idle():
+                pass
+            if (outcome := made.get()) is None:
+                return
             if isinstance(outcome, BaseException):
                 raise outcome
             wanted.put(True)

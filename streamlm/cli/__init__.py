@@ -22,7 +22,7 @@ def streamlm() -> None:
       streamlm ingest chat.lm monday.txt      learn, at any time
       streamlm perplexity chat.lm today.txt   ask, with no training step
 
-    MODEL is a folder. SOURCE is a file or `-`; with none, standard input is read.
+    MODEL is a folder. SOURCE is a file, a folder, a glob or `-`; with none, standard input is read.
     """
 
 

@@ -1,31 +1,62 @@
 """Commands that learn text."""
 
+import contextlib
+import sys
 from typing import Any
 
 import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.output import progress_bars, show
+from streamlm.cli.output import progress_bars, say, show
 from streamlm.cli.reading import reading_options
+from streamlm.cli.running import pace_meter, stop_on_signals
+from streamlm.settings import Options
 from streamlm.text.tokenizers import TOKENIZERS
+
+# Each is named as in `Options`, and `take_settings` parts them from the reading options.
+creation_options = options.together(
+    click.option("--order", type=int, help="The longest n-gram. Fixed at creation.  [default: 5]"),
+    click.option("--tokenizer", type=click.Choice(list(TOKENIZERS)), help="Fixed at creation.  [default: space]"),
+    click.option(
+        "--mask", metavar="NAME=REGEX", multiple=True, help="Read each match as <NAME>. Repeatable; fixed at creation."
+    ),
+)
+resuming_options = options.together(
+    click.option("--follow", "-f", is_flag=True, help="Go on as files grow, appear and are rotated, until a signal."),
+    click.option("--again", is_flag=True, help="Learn files from their start, even if they were learnt before."),
+)
+
+
+def take_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove and return the options that are for `streamlm.open`."""
+    return {name: given.pop(name) for name in Options.__annotations__ if name in given}
 
 
 @click.command()
 @options.model
 @reading_options
-@click.option("--order", type=int, help="The longest n-gram. Fixed at creation.  [default: 5]")
-@click.option("--tokenizer", type=click.Choice(list(TOKENIZERS)), help="Fixed at creation.  [default: space]")
+@resuming_options
+@creation_options
 @options.json
-def ingest(path: str, order: int | None, tokenizer: str | None, as_json: bool, **reading: Any) -> None:
-    """Learn text, creating the model if need be.
+def ingest(path: str, again: bool, as_json: bool, **given: Any) -> None:
+    """Learn text, creating the model if need be. Run again, it learns only the lines that are new.
 
     \b
-      streamlm ingest news.lm 2025.txt 2026.txt --order 4
+      streamlm ingest news.lm 2025.txt.gz articles/ --order 4
+      streamlm ingest chat.lm export.jsonl --field message.text
+      streamlm ingest app.lm '/var/log/app/*.log' --follow
       echo "one more line" | streamlm ingest news.lm
     """
-    with progress_bars() as progress:
-        reader = streamlm.Reader(progress=progress, **reading)
-        with streamlm.open(path, write=True, order=order, tokenizer=tokenizer) as model:
-            learnt = model.ingest(reader, progress=progress)
+    settings = take_settings(given)
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(stop_on_signals())
+        progress = None if given["follow"] else stack.enter_context(progress_bars())
+        pace = stack.enter_context(pace_meter()) if progress is None else None
+        reader = streamlm.Reader(progress=progress, **given)
+        model = stack.enter_context(streamlm.open(path, write=True, **settings))
+        learnt = model.ingest(reader, again=again, stop=stop, progress=progress, pace=pace)
     show([learnt], as_json, lambda new: f"learnt {new.lines:,} lines, {new.tokens:,} tokens")
+    if stop.signal and not reader.follow:
+        say("stopped by a signal; what was read is learnt, and the same command goes on with a file from there")
+        sys.exit(128 + stop.signal)

@@ -16,6 +16,7 @@ Row = TypeVar("Row")
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if code != 0x09}
 _json = msgspec.json.Encoder()
 _PROGRESS_AFTER_SECONDS = 0.5
+_has_status = False
 
 
 def printable(text: str) -> str:
@@ -23,7 +24,16 @@ def printable(text: str) -> str:
     return text if text.isprintable() else text.translate(_CONTROLS)
 
 
+def status_line(text: str) -> None:
+    """Replace the terminal's last line, which the next message clears."""
+    global _has_status
+    if text or _has_status:
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+    _has_status = bool(text)
+
+
 def say(message: str) -> None:
+    status_line("")
     print(f"streamlm: {printable(message)}", file=sys.stderr, flush=True)
 
 

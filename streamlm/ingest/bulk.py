@@ -1,41 +1,47 @@
-"""Learn a stream of any length: one thread reads and counts a batch while another commits the one before."""
+"""Learn a feed of any length: one thread reads and counts a batch while another commits the one before."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import logging
 
 import numpy as np
 
 from streamlm.arrays import line_count
+from streamlm.errors import InputError
+from streamlm.ingest.feed import Feed
 from streamlm.ingest.writer import Writer
-from streamlm.progress import Progress
-from streamlm.results import Learnt
-from streamlm.threads import ahead
+from streamlm.sources import Block
+from streamlm.text.tokenizers import Tokenizer
 
 # Memory follows a batch's tokens times the order.
 _BATCH_NGRAMS = 10_000_000
 _BATCH_BYTES = 32 << 20
+_log = logging.getLogger("streamlm")
 
 
-def _gathered(texts: Iterable[bytes], order: int) -> Iterator[bytes]:
-    parts: list[bytes] = []
-    tokens = size = 0
-    for text in texts:
-        parts.append(text)
-        size += len(text)
-        tokens += int(np.count_nonzero(np.frombuffer(text, np.uint8) <= 0x20)) + 2 * line_count(text)
-        if tokens * max(order, 3) >= _BATCH_NGRAMS or size >= _BATCH_BYTES:
-            yield b"".join(parts)
-            parts, tokens, size = [], 0, 0
-    if parts:
-        yield b"".join(parts)
+def tokenized(block: Block, tokenizer: Tokenizer) -> bytes:
+    """A line for each record. One that the tokenizer refuses stops a file, and in a live stream is left blank."""
+    with contextlib.suppress(InputError):
+        return tokenizer.lines(block.texts)
+    lines = []
+    for number, text in zip(block.line_numbers, block.texts, strict=True):
+        try:
+            lines.append(tokenizer.lines([text]))
+        except InputError as error:
+            if not block.live:
+                raise InputError(f"{block.source}, line {number}: {error}") from None
+            _log.warning("%s, line %d, is skipped: %s", block.source, number, error)
+            lines.append(b"\n")
+    return b"".join(lines)
 
 
-def load(writer: Writer, texts: Iterable[bytes], order: int, progress: Progress | None) -> Learnt:
-    """Learn tokenized blocks of whole lines."""
-    learnt = Learnt()
-    with contextlib.closing(ahead(map(writer.count, _gathered(texts, order)))) as batches:
-        for batch in batches:
-            learnt += writer.commit(batch, bulk=True)
-            del batch
-    writer.finish(progress)
-    return learnt
+def load(feed: Feed, writer: Writer, tokenizer: Tokenizer, order: int) -> None:
+    def prepare(block: Block) -> tuple[bytes, float]:
+        text = tokenized(block, tokenizer)
+        tokens = int(np.count_nonzero(np.frombuffer(text, np.uint8) <= 0x20)) + 2 * line_count(text)
+        return text, max(tokens * max(order, 3) / _BATCH_NGRAMS, len(text) / _BATCH_BYTES)
+
+    deliveries = feed.deliveries(prepare, lambda texts: writer.count(b"".join(texts)) if texts else None)
+    with contextlib.closing(deliveries):
+        for delivery in deliveries:
+            feed.commit(delivery, delivery.content)
+            del delivery

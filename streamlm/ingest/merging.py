@@ -147,6 +147,7 @@ class LongMerge:
         self.over = self.published = last
 
     def cancel(self) -> None:
+        self.over = True
         with turn(self._store.folder):
             manifest = self._store.manifest()
             self._store.commit(without_drafts(manifest, [draft for draft in manifest.drafts if draft.id == self.id]))

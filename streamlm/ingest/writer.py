@@ -4,7 +4,8 @@ import contextlib
 import logging
 import os
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from streamlm.store.manifest import Manifest, Run
 from streamlm.store.pieces import Cutter, table_for
 from streamlm.store.store import Store
 from streamlm.store.turns import turn
+from streamlm.store.values import Values
 from streamlm.store.view import View
 from streamlm.threads import ahead
 from streamlm.trie.count import Batch
@@ -33,6 +35,7 @@ from streamlm.trie.merge import Merge
 _MOST_RUNS = 16
 _SWEEPS_PER_STEP = 8
 _UNHURRIED_STEP_BYTES = 4 * STEP_BYTES
+_POSTPONED_SECONDS = 30.0
 _log = logging.getLogger("streamlm")
 
 
@@ -74,24 +77,46 @@ class Writer:
         self.process = os.getpid()
         self._merges: list[LongMerge] = []  # the newest, which is the smallest, last
         self._merging = threading.Lock()
+        self._merge_from = 0.0
+        self.stop = threading.Event()  # once it is set, merging is left to the next writer
 
-    def commit(self, batch: Batch, *, bulk: bool = False) -> Learnt:
-        """Learn a batch durably, and then merge a little. After `bulk` commits, call `settle`."""
-        if not len(batch.words):
-            return Learnt()
+    def commit(
+        self,
+        batch: Batch | None,
+        values: Callable[[], Values | None] = tuple,
+        *,
+        bulk: bool = False,
+        merge_later: bool = False,
+    ) -> Learnt:
+        """Learn a batch durably, and then merge a little. After `bulk` commits, call `settle`.
+
+        `values` is called under the turn, for what to store in the same transaction. If it gives None, nothing is
+        stored. With `merge_later`, the caller will call `idle` whenever it has time.
+        """
+        if batch is not None and not len(batch.words):
+            batch = None
         with turn(self._store.folder):
-            manifest, pieces = self._store.read(_with_batch, batch, bulk)
-            self._store.commit(manifest, pieces)
+            if (others := values()) is None or not (batch or others):
+                return Learnt()
+            manifest, pieces = self._store.read(_with_batch, batch, bulk) if batch else (self._store.manifest(), [])
+            self._store.commit(manifest, [*pieces, *others])
         # The batch is learnt, so an error from here on must not make the caller send it again.
         with self._postponing_failure():
-            if bulk or len(manifest.runs) > _MOST_RUNS:
-                self.settle(bulk=bulk)
+            if bulk:
+                self.settle(bulk=True)
             else:
                 # Merging rewrites each byte many times over, and has to keep up.
-                for _ in range(1 + 16 * sum(len(piece) for _, piece in pieces) // STEP_BYTES):
-                    if not self.step():
-                        break
-        return Learnt(batch.lines, batch.tokens)
+                owed = 0 if merge_later else 1 + 16 * sum(len(piece) for _, piece in pieces) // STEP_BYTES
+                while (owed > 0 or len(self._store.manifest().runs) > _MOST_RUNS) and self.step():
+                    owed -= 1
+        return Learnt(batch.lines, batch.tokens) if batch else Learnt()
+
+    def idle(self) -> bool:
+        """`step`, for a caller that has more to learn whatever comes of it."""
+        if time.monotonic() >= self._merge_from and not self.stop.is_set():
+            with self._postponing_failure():
+                return self.step()
+        return False
 
     @contextlib.contextmanager
     def _postponing_failure(self) -> Iterator[None]:
@@ -99,6 +124,7 @@ class Writer:
             yield
         except StoreError as error:
             _log.warning("the text is learnt, but merging is put off: %s", error)
+            self._merge_from = time.monotonic() + _POSTPONED_SECONDS
 
     def _plan(self, manifest: Manifest) -> Manifest:
         mine = {merge.id for merge in self._merges}
@@ -119,7 +145,6 @@ class Writer:
             yield
         except BaseException:
             # It may have made pieces that were never stored, so it cannot go on.
-            merge.over = True
             with contextlib.suppress(StoreError):
                 merge.cancel()
             raise
@@ -142,6 +167,9 @@ class Writer:
     def _finish(self, merge: LongMerge, progress: Progress | None) -> None:
         with self._working_on(merge), contextlib.closing(ahead(merge.parts(_UNHURRIED_STEP_BYTES))) as parts:
             for pieces, last in parts:
+                if self.stop.is_set():
+                    merge.cancel()
+                    return
                 merge.save(pieces, last)
                 if progress:
                     progress("merging", merge.input_bytes if last else merge.output_bytes, merge.input_bytes)
@@ -150,7 +178,7 @@ class Writer:
     def settle(self, *, bulk: bool = False, progress: Progress | None = None) -> None:
         """Do all the merging that is due."""
         with self._merging:
-            while merge := self._next_merge(bulk):
+            while not self.stop.is_set() and (merge := self._next_merge(bulk)):
                 self._finish(merge, progress)
 
     def finish(self, progress: Progress | None = None) -> None:
@@ -160,6 +188,7 @@ class Writer:
 
     def compact(self, progress: Progress | None = None) -> None:
         """Merge all runs into one, in place of whatever merges are under way."""
+        self.stop = threading.Event()
         with self._merging:
             while True:
                 with turn(self._store.folder):

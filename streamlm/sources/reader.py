@@ -51,7 +51,7 @@ class Reader:
             raise UsageError(f"errors cannot be {errors!r}; use strict or replace")
         if format not in (None, *names.FORMATS):
             raise UsageError(f"there is no format {format!r}; use one of {', '.join(names.FORMATS)}")
-        self._format, self.field, self._encoding, self._errors = format, field, encoding, errors
+        self._format, self._field, self._encoding, self._errors = format, field, encoding, errors
         self.follow, self._progress = follow, progress
         self.names = _names_of(sources)
         self.paths = [path for name in self.names for path in self._files_of(name)]
@@ -85,7 +85,8 @@ class Reader:
 
     def reading_of(self, path: str) -> Reading:
         live = self.follow or path in self.pipes
-        return Reading(self.format_of(path), self.field, self._encoding, self._errors, live)
+        format = self.format_of(path)
+        return Reading(format, self._field if format in _WITH_FIELDS else None, self._encoding, self._errors, live)
 
     def advance(self, size: int) -> None:
         """Count stored bytes as read."""

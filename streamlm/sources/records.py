@@ -6,6 +6,7 @@ import functools
 import itertools
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -64,6 +65,7 @@ class Block:
 
     source: str
     format: str
+    live: bool  # it cannot be read again, so a bad record is to be skipped
     first_line: int  # counted from 1
     data: bytes  # all the bytes that it used up
     _parsed: Parsed
@@ -114,10 +116,6 @@ class Splitter:
         self._held_since: float | None = None
 
     @property
-    def holds_bytes(self) -> bool:
-        return bool(self._buffer)
-
-    @property
     def _codec(self) -> str:
         """One that decodes any line, without the byte-order mark at the start of the source."""
         if self._encoding in ("utf-16", "utf-32"):
@@ -138,14 +136,12 @@ class Splitter:
         self._tried = (0 if block else len(self._buffer)), time.monotonic()
         return block
 
-    def end(self) -> list[Block]:
+    def end(self) -> Iterator[Block]:
         """The source has ended, so its last line needs no line end."""
-        blocks = []
         while self._buffer and (block := self._take(quiet=True, final=True)):
-            blocks.append(block)
+            yield block
         self.troubles.sum_up(now=True)
         self._parser.finish()
-        return blocks
 
     def _take(self, *, quiet: bool, final: bool) -> Block | None:
         buffer = self._buffer
@@ -164,11 +160,7 @@ class Splitter:
         del buffer[:stop]
         # Trying again at each read would take quadratic time over a long record.
         self._try_at_size = min(2 * len(buffer), MAX_LINE_BYTES + 1) if len(buffer) > READ_BYTES else 0
-        return (
-            Block(self.troubles.source, self._reading.format, first_line, data, parsed, start, self._codec)
-            if data
-            else None
-        )
+        return self._block(first_line, data, parsed, start) if data else None
 
     def _parse(self, start: int, stop: int, final: bool, too_long: bool) -> tuple[Parsed, int]:
         data, codec, first_line = bytes(self._buffer[start:stop]), self._codec, self.place.lines + 1
@@ -276,4 +268,8 @@ class Splitter:
         data = bytes(self._buffer[:stop])
         del self._buffer[:stop]
         self.place, self._try_at_size = replace(self.place, lines=number, skipping=True), 0
-        return Block(self.troubles.source, self._reading.format, number, data, Parsed([""], 1), len(data), self._codec)
+        return self._block(number, data, Parsed([""], 1), len(data))
+
+    def _block(self, first_line: int, data: bytes, parsed: Parsed, start: int) -> Block:
+        reading = self._reading
+        return Block(self.troubles.source, reading.format, reading.live, first_line, data, parsed, start, self._codec)

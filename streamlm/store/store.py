@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from streamlm.errors import DamagedError, StoreError, UsageError
 from streamlm.store import folder as folders
 from streamlm.store.manifest import Manifest, encode_manifest
-from streamlm.store.values import MANIFEST_KEY, Bytes, run_prefix, seal, unseal
+from streamlm.store.values import MANIFEST_KEY, Values, run_prefix, seal, unseal
 from streamlm.store.view import View
 
 Result = TypeVar("Result")
@@ -210,8 +210,8 @@ class Store:
             held = None
             self._busy.pop()
 
-    def commit(self, manifest: Manifest, values: Sequence[tuple[bytes, Bytes | None]] = ()) -> None:
-        """Durably replace the manifest and the values, all or nothing. None deletes one. The caller holds the turn."""
+    def commit(self, manifest: Manifest, values: Values = ()) -> None:
+        """Durably replace the manifest and the values, all or nothing. The caller holds the turn."""
 
         def write() -> None:
             environment = self._environment

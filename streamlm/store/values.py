@@ -1,14 +1,32 @@
 """Keys, and the checksum that ends every value."""
 
+from collections.abc import Sequence
+
 import xxhash
 
 from streamlm.errors import DamagedError
 
 FORMAT_KEY = b"format"
 MANIFEST_KEY = b"manifest"
+POSITION_PREFIX = b"file"
+LOOKUP_PREFIX = b"find"
 CHECKSUM_BYTES = 8
 
 Bytes = bytes | memoryview
+Values = Sequence[tuple[bytes, Bytes | None]]  # None deletes one
+
+
+def _named_key(prefix: bytes, name: str) -> bytes:
+    # A digest, because LMDB's keys are short.
+    return prefix + xxhash.xxh3_128_digest(name.encode(errors="surrogatepass"))
+
+
+def checkpoint_key(name: str) -> bytes:
+    return _named_key(b"checkpoint", name)
+
+
+def state_key(name: str) -> bytes:
+    return _named_key(b"state", name)
 
 
 def run_prefix(run: int) -> bytes:

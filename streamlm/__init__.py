@@ -2,7 +2,19 @@
 
 from streamlm.errors import DamagedError, EmptyModelError, Error, InputError, StoreError, UsageError
 from streamlm.model import Model, Snapshot, open
-from streamlm.results import Discounts, Evaluation, Learnt, LineScore, Stats
+from streamlm.results import (
+    Discounts,
+    Evaluation,
+    Learnt,
+    LineScore,
+    NgramCount,
+    Prediction,
+    Ranked,
+    Stats,
+    TokenScore,
+    Tuned,
+    WordCount,
+)
 from streamlm.sources import Reader
 
 __all__ = [
@@ -15,10 +27,16 @@ __all__ = [
     "Learnt",
     "LineScore",
     "Model",
+    "NgramCount",
+    "Prediction",
+    "Ranked",
     "Reader",
     "Snapshot",
     "Stats",
     "StoreError",
+    "TokenScore",
+    "Tuned",
     "UsageError",
+    "WordCount",
     "open",
 ]

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from streamlm.errors import UsageError
+from streamlm.exploring import Exploring
 from streamlm.learning import Learning, refuse_closed
 from streamlm.progress import Progress
-from streamlm.questions import Questions
+from streamlm.questions import check_not_empty
 from streamlm.settings import Options, Settings, check_agreement, given
 from streamlm.sources import Source
 from streamlm.store import folder as folders
 from streamlm.store.store import Store
 from streamlm.text.tokenizers import Tokenizer
+from streamlm.wordlists import Words, read_words
 
 
-class Snapshot(Questions):
+class Snapshot(Exploring):
     """Answers from one commit, whatever is learnt meanwhile. Close it soon: until then the file cannot reuse space."""
 
     def __init__(self, model: "Model") -> None:
@@ -27,7 +29,7 @@ class Snapshot(Questions):
         self._release = weakref.finalize(self, self._store.unpin, pin)
         self._release.atexit = False
 
-    def _one_commit(self) -> contextlib.AbstractContextManager[Questions]:
+    def _one_commit(self) -> contextlib.AbstractContextManager[Self]:
         return contextlib.nullcontext(self)
 
     def close(self) -> None:
@@ -43,16 +45,26 @@ class Snapshot(Questions):
         raise UsageError("a snapshot cannot leave its process; send the model, and take a snapshot there")
 
 
-class Model(Learning):
+class Model(Learning, Exploring):
     """A live model: every call sees the newest commit. It can be pickled, forked and shared by threads."""
 
-    def __init__(self, path: Source, *, write: bool = False, create: bool = True, **options: Unpack[Options]) -> None:
+    def __init__(
+        self,
+        path: Source,
+        *,
+        write: bool = False,
+        create: bool = True,
+        vocab: Words | None = None,
+        **options: Unpack[Options],
+    ) -> None:
         """Open the model in a folder. With `write` it is created if need be, unless `create` is false.
 
         `order` (5) and `tokenizer` (space) are fixed at creation. Later they may be left out, and must agree if given.
+        So is `vocab`, a file or a list of the only words to learn; all others are then <unk>.
         """
         self.path = Path(path).absolute()
         fields = given(options)
+        words = None if vocab is None else read_words(vocab)
         if write and create and folders.is_vacant(self.path):
             Tokenizer(Settings(**fields))
             folders.create(self.path, Settings(**fields))
@@ -63,6 +75,10 @@ class Model(Learning):
             self._settings = self._store.manifest().settings
             check_agreement(self._settings, fields, path)
             self._tokenizer = Tokenizer(self._settings)
+            if words is not None:
+                from streamlm.ingest.closing import close_vocabulary, stored_forms
+
+                close_vocabulary(self._store, stored_forms(words, self._tokenizer), may_write=write)
         except BaseException:
             self._release()
             raise
@@ -75,9 +91,44 @@ class Model(Learning):
 
     _one_commit = snapshot
 
+    def restrict(
+        self,
+        new: Source,
+        *,
+        top: int | None = None,
+        min_count: int | None = None,
+        vocab: Words | None = None,
+        progress: Progress | None = None,
+    ) -> "Model":
+        """Make the model that the same text gives with a closed vocabulary, and return it open for writing.
+
+        Keep the `top` words, those seen at least `min_count` times, or those in `vocab`, a file or a list.
+        """
+        if (vocab is None) == (top is None and min_count is None):
+            raise UsageError("say which words to keep; give --top or --min-count, or else --vocab")
+        from streamlm.ingest import closing
+
+        with self.snapshot() as frozen:
+            frozen._read(check_not_empty)
+            if vocab is None:
+                words = [word for word, _ in frozen._stored_vocabulary(top, min_count, None)]
+            else:
+                words = closing.stored_forms(read_words(vocab), self._tokenizer)
+            closing.restrict(frozen._read(lambda view: view), Path(new).absolute(), words, progress)
+        return Model(new, write=True)
+
     def compact(self, *, progress: Progress | None = None) -> None:
         """Merge everything into one run, which is the smallest and fastest form. Readers and writers carry on."""
         self._writer().compact(progress)
+
+    def check(self, *, progress: Progress | None = None) -> None:
+        """Raise `DamagedError` unless every checksum holds and the counts add up. Writers carry on."""
+        from streamlm.query.checking import check_counts
+
+        self._check_open()
+        self._store.verify_values()
+        with self.snapshot() as frozen:
+            check_counts(frozen._read(lambda view: view), progress)
 
     def backup(self, target: Source) -> None:
         """Copy the newest commit into a new folder, without the file's free space. Writers carry on."""

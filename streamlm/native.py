@@ -29,7 +29,7 @@ _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 @functools.cache
 def _source_digest(package: str) -> str:
     root = Path(__file__).parent
-    shared = [root / f"{name}.py" for name in ("arrays", "layout", "limits", "native")]
+    shared = [root / f"{name}.py" for name in ("arrays", "layout", "limits", "native", "smoothing")]
     files = {*shared, *(root / "trie").glob("*.py"), *(root / package).glob("*.py")}
     return f"{zlib.crc32(b''.join(file.read_bytes() for file in sorted(files))):08x}"
 
@@ -175,7 +175,8 @@ def prefetch_item(array: Records, index: int) -> None:
 
 @inline
 def clear(array: Records) -> None:
-    _zero_bytes(start_of(array), len(array) * array.itemsize)
+    """Zero a contiguous array."""
+    _zero_bytes(start_of(array), array.size * array.itemsize)
 
 
 @inline

@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import itertools
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -14,24 +13,25 @@ from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, RAW_TALLY, SKIP_BLANK, UNK
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
-from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts
+from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts, parse
 from streamlm.sources import Reader
 from streamlm.store.store import Store
 from streamlm.store.view import View
-from streamlm.text.tokenizers import Tokenizer
+from streamlm.text.tokenizers import Line, Tokenizer
 from streamlm.threads import in_parallel
 
 if TYPE_CHECKING:
     from streamlm.query.scoring import Scorer, Workspace
 
 Result = TypeVar("Result")
-Lines = str | Iterable[str] | Reader
+Lines = str | Iterable[Line] | Reader
 
 _BLOCK_LINES = 2048
+_MOST_SCORERS = 32
 _BOTH_ENDS = ADD_BOS | ADD_EOS
 
 
-def blocks_of(lines: Lines) -> Iterator[list[str]]:
+def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
     if isinstance(lines, Reader):
         return lines.blocks()
     try:
@@ -41,14 +41,22 @@ def blocks_of(lines: Lines) -> Iterator[list[str]]:
     return iter(lambda: list(itertools.islice(rest, _BLOCK_LINES)), [])
 
 
-def _scorer(view: View, smoothing: str) -> "Scorer":
-    scorer: Scorer | None = view.derived.get(smoothing)
-    if scorer is None:
-        if not view.manifest.lines:
-            raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
-        from streamlm.query import scoring  # the compiler loads only when it is needed
+def check_not_empty(view: View) -> None:
+    if not view.manifest.lines:
+        raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
 
-        scorer = view.derived[smoothing] = scoring.Scorer(view, smoothing)
+
+def _scorer(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Scorer":
+    key = smoothing if vocabulary_size is None else (smoothing, vocabulary_size)
+    scorer: Scorer | None = view.derived.get(key)
+    if scorer is None:
+        estimator = parse(smoothing, view.manifest.settings.order)
+        check_not_empty(view)
+        from streamlm.query import plan, scoring  # the compiler loads only when it is needed
+
+        if len(view.derived) >= _MOST_SCORERS:
+            view.derived.clear()
+        scorer = view.derived[key] = scoring.Scorer(plan.Plan(view, estimator, vocabulary_size))
     return scorer
 
 
@@ -56,8 +64,8 @@ def _log10(view: View, line: bytes, ends: int, smoothing: str) -> float:
     return (view.derived.get(smoothing) or _scorer(view, smoothing)).log10(line, ends)
 
 
-def _score(view: View, text: bytes, ends: int, smoothing: str) -> "Workspace":
-    return _scorer(view, smoothing).score(text, ends)
+def _score(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":
+    return _scorer(view, smoothing, vocabulary_size).score(text, ends)
 
 
 def _ends(bos: bool, eos: bool) -> int:
@@ -77,7 +85,7 @@ class Questions:
     _tokenizer: Tokenizer
     _read: Callable[..., Any]  # runs job(view, *arguments) in a transaction
 
-    def _one_commit(self) -> contextlib.AbstractContextManager["Questions"]:
+    def _one_commit(self) -> contextlib.AbstractContextManager[Any]:
         """Something that answers many calls from the same commit."""
         raise NotImplementedError
 
@@ -95,6 +103,7 @@ class Questions:
             lines=manifest.lines,
             tokens=manifest.tokens,
             vocabulary=manifest.vocabulary,
+            closed_vocabulary=manifest.closed_vocabulary is not None,
             ngrams=ngrams,
             bytes=self._store.file_bytes(),
             live_bytes=sum(run.size for run in manifest.runs),
@@ -102,11 +111,11 @@ class Questions:
             discounts=kneser_ney_discounts(manifest),
         )
 
-    def _exact(self, ngram: str, smoothing: str = DEFAULT_SMOOTHING) -> "Workspace":
+    def _exact(self, ngram: Line, smoothing: str = DEFAULT_SMOOTHING) -> "Workspace":
         work: Workspace = self._read(_score, self._tokenizer.line(ngram), EXACT, smoothing)
         return work
 
-    def count(self, ngram: str) -> int:
+    def count(self, ngram: Line) -> int:
         """How often exactly these words were seen together. `<s>` and `</s>` are the markers."""
         try:
             work = self._exact(ngram)
@@ -123,7 +132,7 @@ class Questions:
             return False
         return len(tokens) == 1 and bool(tokens["id"][0] != UNK)
 
-    def prob(self, word: str, context: str = "", *, smoothing: str = DEFAULT_SMOOTHING) -> float:
+    def prob(self, word: str, context: Line = "", *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """P(word | context). Nothing is added to the context: start it with `<s>` for the start of a line."""
         text = self._tokenizer.line(word) + self._tokenizer.line(context)[:-1] + b" " + self._tokenizer.line(word)
         work = self._read(_score, text, EXACT, smoothing)
@@ -131,33 +140,42 @@ class Questions:
             raise UsageError(f"{word!r} is {work.line_ends[0]} words; ask about one, and give the rest as the context")
         return 0.0 if work.tokens["id"][-1] == BOS else float(work.scored["probability"][-1])
 
-    def score(self, line: str, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
+    def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
         ends = _BOTH_ENDS if bos and eos else _ends(bos, eos)
         log10: float = self._read(_log10, self._tokenizer.line(line), ends, smoothing)
         return log10
 
     def full_scores(
-        self, line: str, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+        self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
     ) -> list[tuple[float, int, bool]]:
         """For each token: its log10 probability, the length of the n-gram that matched, and whether it is unknown."""
-        work = self._read(_score, self._tokenizer.line(line), _ends(bos, eos), smoothing)
-        columns = work.tokens["id"].tolist(), work.scored["probability"].tolist(), work.scored["matched"].tolist()
-        return [
-            (math.log10(probability) if probability else -math.inf, matched, word == UNK)
-            for word, probability, matched in zip(*columns, strict=True)
-            if word != BOS
-        ]
+        (tokens,) = self._read(_score, self._tokenizer.line(line), _ends(bos, eos), smoothing).explained(str)
+        return [(-token.surprise, token.matched, token.unknown) for token in tokens]
 
-    def _sum_block(self, ends: int, smoothing: str, block: list[str]) -> Array:
-        work: Workspace = self._read(_score, self._tokenizer.lines(block), ends, smoothing)
-        return work.lines
+    def _score_block(self, ends: int, smoothing: str, size: int | None, block: Sequence[Line]) -> "Workspace":
+        work: Workspace = self._read(_score, self._tokenizer.lines(block), ends, smoothing, size)
+        return work
 
-    def _line_sums(self, lines: Lines, ends: int, smoothing: str) -> Iterator[Array]:
+    def _line_sums(self, lines: Lines, ends: int, smoothing: str, size: int | None = None) -> Iterator[Array]:
         """LINE records, a block at a time, made on all cores from one commit."""
         with self._one_commit() as frozen:
-            frozen._read(_scorer, smoothing)  # fail before reading any text
-            yield from in_parallel(functools.partial(frozen._sum_block, ends, smoothing), blocks_of(lines))
+            frozen._read(_scorer, smoothing, size)  # fail before reading any text
+            yield from in_parallel(
+                lambda block: frozen._score_block(ends, smoothing, size, block).lines, blocks_of(lines)
+            )
+
+    def _streaming(self, lines: Lines, smoothing: str) -> Callable[..., Iterator[Any]]:
+        """The `map` for the blocks of a stream. Reading ahead would hold back the answers to a pipe that goes quiet."""
+        self._read(_scorer, smoothing)
+        return map if isinstance(lines, Reader) and lines.may_wait else in_parallel
+
+    def _rows(self, block: Sequence[Line], ends: int, smoothing: str, explain: bool) -> list[LineScore]:
+        work = self._score_block(ends, smoothing, None, block)
+        sums = work.lines
+        columns = sums["log10"], sums["tokens"], sums["oov"], _perplexity(sums["log10"], sums["tokens"])
+        explained = [work.explained(self._tokenizer.readable)] if explain else []
+        return list(map(LineScore, *(column.tolist() for column in columns), *explained))
 
     def score_many(
         self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
@@ -167,23 +185,34 @@ class Questions:
         return np.concatenate(parts) if parts else np.empty(0)
 
     def score_blocks(
-        self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+        self,
+        lines: Lines,
+        bos: bool = True,
+        eos: bool = True,
+        *,
+        smoothing: str = DEFAULT_SMOOTHING,
+        explain: bool = False,
     ) -> Iterator[list[LineScore]]:
         """A row for each line of a stream, in blocks as they arrive. Each block sees the newest commit."""
-        self._read(_scorer, smoothing)
-        # Reading ahead would hold back the answers to a pipe that has gone quiet.
-        each: Any = map if isinstance(lines, Reader) and lines.may_wait else in_parallel
-        for sums in each(functools.partial(self._sum_block, _ends(bos, eos), smoothing), blocks_of(lines)):
-            columns = sums["log10"], sums["tokens"], sums["oov"], _perplexity(sums["log10"], sums["tokens"])
-            yield list(map(LineScore, *(column.tolist() for column in columns)))
+        rows = functools.partial(self._rows, ends=_ends(bos, eos), smoothing=smoothing, explain=explain)
+        return self._streaming(lines, smoothing)(rows, blocks_of(lines))
 
     def evaluate(
-        self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+        self,
+        lines: Lines,
+        bos: bool = True,
+        eos: bool = True,
+        *,
+        smoothing: str = DEFAULT_SMOOTHING,
+        vocabulary_size: int | None = None,
     ) -> Evaluation:
-        """Perplexity pooled over all lines but the blank ones, with its share of unknown words."""
+        """Perplexity pooled over all lines but the blank ones, with its share of unknown words.
+
+        To compare models with different vocabularies, give each the same `vocabulary_size`.
+        """
         log10 = log10_known = 0.0
         tokens = oov = 0
-        for sums in self._line_sums(lines, _ends(bos, eos) | SKIP_BLANK, smoothing):
+        for sums in self._line_sums(lines, _ends(bos, eos) | SKIP_BLANK, smoothing, vocabulary_size):
             log10, log10_known = log10 + float(sums["log10"].sum()), log10_known + float(sums["log10_known"].sum())
             tokens, oov = tokens + int(sums["tokens"].sum()), oov + int(sums["oov"].sum())
         if not tokens:
@@ -192,6 +221,12 @@ class Questions:
         return Evaluation(*perplexities, tokens, oov, oov / tokens, log10)
 
     def perplexity(
-        self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
+        self,
+        lines: Lines,
+        bos: bool = True,
+        eos: bool = True,
+        *,
+        smoothing: str = DEFAULT_SMOOTHING,
+        vocabulary_size: int | None = None,
     ) -> float:
-        return self.evaluate(lines, bos, eos, smoothing=smoothing).perplexity
+        return self.evaluate(lines, bos, eos, smoothing=smoothing, vocabulary_size=vocabulary_size).perplexity

@@ -18,6 +18,7 @@ class Stats(msgspec.Struct, frozen=True):
     lines: int
     tokens: int
     vocabulary: int
+    closed_vocabulary: bool
     ngrams: list[int]
     bytes: int  # the file
     live_bytes: int  # the part of it that holds counts
@@ -33,11 +34,19 @@ class Learnt(msgspec.Struct, frozen=True):
         return Learnt(self.lines + other.lines, self.tokens + other.tokens)
 
 
-class LineScore(msgspec.Struct, frozen=True, gc=False):
+class TokenScore(msgspec.Struct, frozen=True, gc=False):
+    token: str
+    surprise: float  # minus its log10 probability
+    matched: int  # the length of the longest n-gram seen that it ends
+    unknown: bool
+
+
+class LineScore(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     log10: float
     tokens: int
     oov: int
     perplexity: float
+    explain: list[TokenScore] | None = None
 
 
 class Evaluation(msgspec.Struct, frozen=True):
@@ -49,3 +58,31 @@ class Evaluation(msgspec.Struct, frozen=True):
     oov: int
     oov_rate: float
     log10: float
+
+
+class Ranked(msgspec.Struct, frozen=True):
+    text: str
+    log10: float
+    perplexity: float
+
+
+class Prediction(msgspec.Struct, frozen=True):
+    word: str
+    prob: float
+
+
+class WordCount(msgspec.Struct, frozen=True, gc=False):
+    word: str
+    count: int
+
+
+class NgramCount(msgspec.Struct, frozen=True, gc=False):
+    ngram: str
+    count: int
+
+
+class Tuned(msgspec.Struct, frozen=True):
+    smoothing: str  # ready to use
+    perplexity: float
+    perplexity_known: float
+    oov_rate: float

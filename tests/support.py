@@ -12,6 +12,7 @@ import pytest
 from hypothesis import strategies as st
 
 import streamlm
+from streamlm.ingest import merging
 
 COMMAND = [sys.executable, "-m", "streamlm"]
 
@@ -19,6 +20,8 @@ words = st.sampled_from(["a", "b", "c", "d", "é", "e\u0301", "long-enough-word"
 lines = st.one_of(st.lists(words, max_size=9).map(" ".join), st.text(max_size=12))
 batches = st.lists(st.lists(lines, max_size=8), min_size=1, max_size=6)
 orders = st.integers(1, 6)
+PROPER = ["kneser-ney", "witten-bell", "katz", "interpolate", "laplace", "add-k:0.01"]
+ESTIMATORS = [*PROPER, "mle", "stupid-backoff", "stupid-backoff:0.7"]
 
 
 def prose(count, seed=0, vocabulary=2000):
@@ -40,8 +43,17 @@ def scratch_model(**options):
         yield model
 
 
+def add_as_runs(model, batches):
+    """Add batches that stay in runs of their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(merging, "due", lambda runs, bulk=False: ())
+        for batch in batches:
+            model.add(batch)
+
+
 def assert_same(model, reference, sample=None):
     """The statistics, and the count and probability of every n-gram or of a sample."""
+    model.check()
     stats = model.stats()
     assert (stats.lines, stats.tokens) == (len(reference.sequences), reference.tokens)
     assert (stats.vocabulary, stats.ngrams) == (len(reference.vocabulary), reference.ngrams)

@@ -1,6 +1,8 @@
 """Commands that count and score."""
 
 import math
+import os
+import sys
 from typing import Any
 
 import click
@@ -9,6 +11,7 @@ import streamlm
 from streamlm.cli import options
 from streamlm.cli.output import heading, labelled, progress_bars, show
 from streamlm.cli.reading import reading_options
+from streamlm.cli.scores import coloured_text, explained_text, score_text
 
 
 @click.command()
@@ -44,27 +47,28 @@ def prob(path: str, word: str, context: str, smoothing: str, as_json: bool) -> N
     show([row], as_json, lambda row: f"{row['prob']:.6g}")
 
 
-def _score_text(row: streamlm.LineScore) -> str:
-    return f"{row.log10:.4f}\t{row.tokens}\t{row.oov}\t{row.perplexity:.2f}"
-
-
 @click.command()
 @options.model
 @reading_options
 @options.line_ends
 @options.smoothing
+@click.option("--explain", is_flag=True, help="Add each token's surprise (minus log10) and matched length.")
 @options.json
-def score(path: str, bos: bool, eos: bool, smoothing: str, as_json: bool, **reading: Any) -> None:
+def score(path: str, bos: bool, eos: bool, smoothing: str, explain: bool, as_json: bool, **reading: Any) -> None:
     """Print each line's log10 probability, tokens, unknown words and perplexity.
 
     \b
       echo "I want to go" | streamlm score chat.lm
+      echo "Their are many uses" | streamlm score news.lm --explain
     """
+    coloured = explain and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    as_text = coloured_text if coloured else explained_text if explain else score_text
     with streamlm.open(path) as model, progress_bars(beside_output=True) as progress:
         reader = streamlm.Reader(progress=progress, **reading)
-        heading("log10\ttokens\toov\tperplexity", as_json)
-        for rows in model.score_blocks(reader, bos, eos, smoothing=smoothing):
-            show(rows, as_json, _score_text)
+        blocks = model.score_blocks(reader, bos, eos, smoothing=smoothing, explain=explain)
+        heading("log10\ttokens\toov\tperplexity", as_json or explain)
+        for rows in blocks:
+            show(rows, as_json, as_text)
 
 
 def _evaluation_text(result: streamlm.Evaluation) -> str:
@@ -83,13 +87,35 @@ def _evaluation_text(result: streamlm.Evaluation) -> str:
 @reading_options
 @options.line_ends
 @options.smoothing
+@click.option("--vocabulary-size", type=int, metavar="V", help="Pad the vocabulary to V, to compare models fairly.")
 @options.json
-def perplexity(path: str, bos: bool, eos: bool, smoothing: str, as_json: bool, **reading: Any) -> None:
+def perplexity(
+    path: str, bos: bool, eos: bool, smoothing: str, vocabulary_size: int | None, as_json: bool, **reading: Any
+) -> None:
     """Print the perplexity of text, with its share of unknown words.
 
     \b
       streamlm perplexity news.lm held-out.txt
     """
     with streamlm.open(path) as model, progress_bars() as progress:
-        result = model.evaluate(streamlm.Reader(progress=progress, **reading), bos, eos, smoothing=smoothing)
+        reader = streamlm.Reader(progress=progress, **reading)
+        result = model.evaluate(reader, bos, eos, smoothing=smoothing, vocabulary_size=vocabulary_size)
     show([result], as_json, _evaluation_text)
+
+
+@click.command()
+@options.model
+@reading_options
+@options.json
+def tune(path: str, as_json: bool, **reading: Any) -> None:
+    """Fit the estimators to held-out text, and list them by perplexity.
+
+    Each row ends with a value for --smoothing. Stupid back-off gives no probabilities, so it is not listed.
+
+    \b
+      streamlm tune news.lm held-out.txt
+    """
+    with streamlm.open(path) as model, progress_bars() as progress:
+        rows = model.tune(streamlm.Reader(progress=progress, **reading))
+    heading(f"{'perplexity':>12}  {'known words':>12}  unknown  smoothing", as_json)
+    show(rows, as_json, lambda r: f"{r.perplexity:12.2f}  {r.perplexity_known:12.2f}  {r.oov_rate:7.2%}  {r.smoothing}")

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from streamlm.smoothing import DEFAULT_SMOOTHING
+from streamlm.smoothing import DEFAULT_SMOOTHING, FORMS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -21,7 +21,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 model = click.argument("path", metavar="MODEL", type=click.Path(readable=False))
 json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-smoothing = click.option("--smoothing", default=DEFAULT_SMOOTHING, show_default=True, help="The estimator.")
+smoothing = click.option("--smoothing", default=DEFAULT_SMOOTHING, show_default=True, help=f"The estimator: {FORMS}.")
 line_ends = together(
     click.option("--bos/--no-bos", default=True, help="Start each line from <s>.  [default: bos]"),
     click.option("--eos/--no-eos", default=True, help="Score </s> after each line.  [default: eos]"),

@@ -13,7 +13,7 @@ def _stats_text(stats: streamlm.Stats) -> str:
         "tokenizer": stats.tokenizer,
         "lines": f"{stats.lines:,}",
         "tokens": f"{stats.tokens:,}",
-        "vocabulary": f"{stats.vocabulary:,}",
+        "vocabulary": f"{stats.vocabulary:,}{' (closed)' if stats.closed_vocabulary else ''}",
         "file": size_text(stats.bytes),
         "counts": f"{size_text(stats.live_bytes)} in {stats.runs} run{'' if stats.runs == 1 else 's'}",
     }
@@ -50,3 +50,12 @@ def backup(path: str, new: str) -> None:
     with streamlm.open(path) as model:
         model.backup(new)
     say(f"copied to {new}")
+
+
+@click.command()
+@options.model
+def check(path: str) -> None:
+    """Verify a model's checksums, and that its counts add up. It stays in use meanwhile."""
+    with streamlm.open(path) as model, progress_bars() as progress:
+        model.check(progress=progress)
+    say(f"{path} is sound")

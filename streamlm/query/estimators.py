@@ -1,35 +1,83 @@
-"""Turn a token's evidence into its probability."""
+"""Every estimator's formula, as one step of one recursion: P(w | h) = share + carry * P(w | h less its first word).
 
-import numpy as np
+docs/estimators.md states them.
+"""
 
-from streamlm.arrays import Array, Record, Records, fields, record
-from streamlm.limits import MAX_ORDER
+from streamlm.arrays import Record, Records
 from streamlm.native import inline
-from streamlm.smoothing import kneser_ney_discounts
-from streamlm.store.manifest import Manifest
+from streamlm.query.katz import discount, follower_count, weigh_contexts
+from streamlm.query.plan import Work
+from streamlm.smoothing import Kind
 
-ESTIMATOR = record(fields("f8", "uniform"), [("parameters", "f8", (MAX_ORDER, 4))])
-
-
-def estimator_for(manifest: Manifest, smoothing: str) -> Array:
-    estimator = np.zeros(1, ESTIMATOR)
-    estimator["uniform"] = 1 / manifest.vocabulary
-    for level, discounts in enumerate(kneser_ney_discounts(manifest)):
-        estimator["parameters"][0, level, 1:] = discounts.one, discounts.two, discounts.more
-    return estimator
+_KNESER_NEY, _WITTEN_BELL, _KATZ, _INTERPOLATE, _ADD_K, _STUPID_BACKOFF, _MLE = map(int, Kind)
 
 
 @inline
-def estimate(estimator: Record, evidence: Records, position: int, levels: int) -> tuple[float, int]:
-    """A token's probability, and the length of the longest n-gram that matched."""
-    probability, matched = estimator.uniform, 0
-    for level in range(levels):
-        facts, discounts = evidence[level, position], estimator.parameters[level]
-        if facts.adjusted_total == 0:
-            break
-        left_over = discounts[1] * facts.ones + discounts[2] * facts.twos + discounts[3] * facts.more
-        share = facts.adjusted - discounts[min(facts.adjusted, 3)]
-        scale = 1 / facts.adjusted_total
-        probability = share * scale + left_over * scale * probability
-        matched += facts.raw > 0
-    return probability, max(matched, 1)
+def ranks_by_adjusted(plan: Record) -> bool:
+    return plan.kind == _KNESER_NEY  # type: ignore[no-any-return]
+
+
+@inline
+def step(
+    work: Work, context: Record, raw: int, adjusted: int, level: int, depth: int, levels: int
+) -> tuple[float, float]:
+    """A word's share and carry in a seen context of `level` words. Of `levels` contexts, `depth` were seen."""
+    plan, total = work.plan[0], context.raw_total
+    if plan.kind == _KNESER_NEY:
+        discounts, scale = plan.discounts[level], 1 / context.adjusted_total
+        left_over = discounts[1] * context.ones + discounts[2] * context.twos + discounts[3] * context.more
+        return (adjusted - discounts[min(adjusted, 3)]) * scale, left_over * scale
+    if plan.kind == _WITTEN_BELL:
+        scale = 1 / (total + follower_count(context))
+        return raw * scale, follower_count(context) * scale
+    if plan.kind == _KATZ:
+        katz = work.katz[level]
+        return (raw - discount(plan, level, context, raw)) / (total + katz.spare), 0.0 if raw else katz.backoff
+    if plan.kind == _INTERPOLATE:
+        return (plan.weights_from[level] if level == depth - 1 else plan.weights[level]) * raw / total, 1.0
+    if plan.kind == _ADD_K:
+        return (raw / (total + plan.number), plan.number / (total + plan.number)) if level == levels - 1 else (0.0, 1.0)
+    if plan.kind == _STUPID_BACKOFF:
+        return raw / total, 0.0 if raw else plan.number
+    return raw / total, 0.0
+
+
+@inline
+def beyond(plan: Record, depth: int, levels: int) -> float:
+    """The carry of all the contexts that were never seen."""
+    carry = 1.0
+    if plan.unseen_carry != 1:
+        for _ in range(depth, levels):
+            carry *= plan.unseen_carry
+    return carry
+
+
+@inline
+def prepare(work: Work, position: int, matched: int, depth: int) -> None:
+    """Call this before `step` or `combine` on a gathered token's contexts."""
+    if work.plan[0].kind == _KATZ:
+        weigh_contexts(work, position, matched, depth)
+
+
+@inline
+def combine(work: Work, position: int, counts: Records, column: int, depth: int, levels: int, unknown: bool) -> float:
+    """The probability, in a gathered token's contexts, of the word whose counts are `counts[:, column]`."""
+    plan = work.plan[0]
+    probability, portion = (plan.unknown_base, plan.unknown_share) if unknown else (plan.base, 1.0)
+    for level in range(depth):
+        word = counts[level, column]
+        share, carry = step(work, work.evidence[level, position], word.raw, word.adjusted, level, depth, levels)
+        probability = share * portion + carry * probability
+    return probability * beyond(plan, depth, levels)  # type: ignore[no-any-return]
+
+
+@inline
+def estimate(work: Work, position: int, levels: int, unknown: bool) -> tuple[float, int]:
+    """A gathered token's probability, and the length of the longest n-gram that matched."""
+    depth = matched = 0
+    # All levels and no early exit, which would be mispredicted.
+    for level in range(len(work.evidence)):
+        depth += work.evidence[level, position].raw_total > 0
+        matched += work.evidence[level, position].raw > 0
+    prepare(work, position, matched, depth)
+    return combine(work, position, work.evidence, position, depth, levels, unknown), max(matched, 1)

@@ -1,27 +1,29 @@
 """Gather what the runs know of each token, for every length of context. All estimators start from this."""
 
-from streamlm.arrays import Array, Records
+from streamlm.arrays import Array, Record, Records
 from streamlm.native import clear, inline, routine
+from streamlm.query.plan import Work
 from streamlm.trie.node import copy_totals, open_node, point_at, read_totals
 from streamlm.trie.search import BLOCK, aim, match
+from streamlm.trie.walk import enter
 from streamlm.trie.words import identify
 
 
 @inline
-def _extend(tokens: Records, probes: Records, facts: Records, go_on: bool) -> int:
+def _extend(tokens: Records, probes: Records, facts: Records, nodes: Array, go_on: bool) -> int:
     """Look each probe's token up in its context. Each n-gram found becomes the context of the token after it."""
     for number in range(len(probes)):
         probe = probes[number]
         open_node(probe)
-        read_totals(probe, facts[probe.owner])
         aim(probe, probe, tokens[probe.owner].id)
     found = 0
     for number in range(len(probes)):
         probe = probes[number]
+        position = probe.owner
+        read_totals(probe, facts[position])
         raw, adjusted, child = match(probe)
         if child >= 0:
-            position = probe.owner
-            facts[position].raw, facts[position].adjusted = raw, adjusted
+            facts[position].raw, facts[position].adjusted, nodes[position] = raw, adjusted, child
             if go_on and position + 1 < len(tokens) and tokens[position + 1].place:
                 point_at(probes[found], probe.pieces, child)
                 probes[found].owner = position + 1
@@ -30,25 +32,74 @@ def _extend(tokens: Records, probes: Records, facts: Records, go_on: bool) -> in
 
 
 @routine
-def gather(text: int, tokens: Records, runs: Records, evidence: Records, probes: Records, nodes: Array) -> None:
+def gather(work: Work, text: int, tokens: Records) -> None:
     """Fill `evidence[n, t]` with the FACTS of token t after the n tokens before it: its counts, that context's totals.
 
     Takes at most BLOCK tokens, and turns unknown words into <unk>. A newer run overwrites what an older one said.
     """
+    runs, evidence, probes, nodes = work.runs, work.evidence, work.probes, work.nodes
     length, order = len(tokens), len(evidence)
-    identify(text, tokens, runs, probes, evidence[0], nodes, True)
+    identify(text, tokens, runs, probes, evidence[0], nodes[0], True)
     root, unigrams = probes[BLOCK], evidence[0]  # `identify` leaves it at the newest root
     read_totals(root, unigrams[0])
     for position in range(1, length):
         copy_totals(unigrams[0], unigrams[position])
     for level in range(1, order):
         clear(evidence[level][:length])
+    clear(nodes[1:])
     for run in range(len(runs) if order > 1 else 0):
         count = 0
         for position in range(1, length):
-            end = nodes[run, position - 1]
+            end = nodes[0, run, position - 1]
             point_at(probes[count], runs[run].pieces, end)
             probes[count].owner = position
             count += (end > 0) & (tokens[position].place != 0)
         for level in range(1, order):
-            count = _extend(tokens, probes[:count], evidence[level], level + 1 < order)
+            count = _extend(tokens, probes[:count], evidence[level], nodes[level, run], level + 1 < order)
+
+
+@inline
+def seen_levels(work: Work, position: int, levels: int) -> int:
+    """How many of a gathered token's contexts were seen, counting the empty one."""
+    depth = 0
+    while depth < levels and work.evidence[depth, position].raw_total:
+        depth += 1
+    return depth
+
+
+@inline
+def context_end(work: Work, level: int, run: int, position: int) -> int:
+    """The end of the node that one run has for the `level` tokens before a gathered token, if above 0."""
+    return work.nodes[level - 1, run, position - 1] if level else work.runs[run].size  # type: ignore[no-any-return]
+
+
+@routine
+def enter_context(work: Work, level: int, position: int, totals: Record) -> int:
+    """Set the first row of cursors to `take` the followers of a seen context. Returns how many cursors."""
+    count = 0
+    for run in range(len(work.runs)):
+        cursor = work.cursors[0, count]
+        cursor.pieces, cursor.end = work.runs[run].pieces, context_end(work, level, run, position)
+        count += cursor.end > 0
+    enter(work.cursors[0][:count], totals)
+    return count
+
+
+@routine
+def try_words(work: Work, level: int, position: int, count: int) -> None:
+    """Put in `trial[level]` the counts that the words of the first `entries` have in a gathered token's context."""
+    trial, probes, node = work.trial[level], work.probes, work.probes[BLOCK]
+    for number in range(count):
+        trial[number].raw = trial[number].adjusted = 0
+    for run in range(len(work.runs)):
+        end = context_end(work, level, run, position)
+        if end <= 0:
+            continue
+        point_at(node, work.runs[run].pieces, end)
+        open_node(node)
+        for number in range(count):
+            aim(probes[number], node, work.entries[number].word)
+        for number in range(count):
+            raw, adjusted, child = match(probes[number])
+            if child >= 0:
+                trial[number].raw, trial[number].adjusted = raw, adjusted

@@ -1,34 +1,33 @@
-"""Score text: cut it, identify its words, gather their evidence and estimate, a block of tokens at a time."""
+"""Score text: cut it, gather its tokens' evidence and estimate, a block of tokens at a time."""
 
+import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from streamlm.arrays import Array, Records, address, fields, line_count, record
-from streamlm.layout import BOS, RUN, UNK
-from streamlm.limits import MAX_ORDER
+from streamlm.arrays import Record, Records, address, fields, line_count, record
+from streamlm.layout import BOS, MARKERS, UNK
 from streamlm.native import array_at, inline, kernel, machine_code, start_of
-from streamlm.query.estimators import ESTIMATOR, estimate, estimator_for
+from streamlm.query.estimators import estimate
 from streamlm.query.evidence import gather
-from streamlm.store.view import View
-from streamlm.trie.node import CURSOR, FACTS
+from streamlm.query.plan import Plan, open_work
+from streamlm.results import TokenScore
 from streamlm.trie.search import BLOCK
 from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
 
-# `count` is that of the longest n-gram that the token's place in its line allows.
-SCORED = record(fields("f8", "probability"), fields("i8", "count"), fields("i4", "matched"))
+# `count` and `context_total` are those of the longest n-gram that the token's place in its line allows.
+SCORED = record(fields("f8", "probability"), fields("i8", "count context_total"), fields("i4", "matched"))
 LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
-# Passing a kernel an array costs more than scoring a word does, so it gets two addresses that lead to the rest.
-_PLAN = record(fields("i8", "order runs run_count estimator"))
-_WORKSPACE = record(fields("i8", "capacity line_count tokens scored line_ends lines evidence probes nodes"))
+_WORKSPACE = record(fields("i8", "capacity line_count tokens scored line_ends lines"))
 # What a spare workspace, kept for calls with one line, has room for.
-_SMALL_TOKENS, _SMALL_RUNS = 4096, 32
+_SMALL_TOKENS = 4096
 _SMALL_LINE_BYTES = 2 * (_SMALL_TOKENS - most_tokens(0, 1))
-_TINY = 1e-100
+_TINY = 1e-60
 
 
 @inline
-def _sum_line(tokens: Records, scored: Records, line: Records) -> None:
+def _sum_line(tokens: Records, scored: Records, line: Record) -> None:
     """Multiply, and take a logarithm only when the product gets small."""
     known = unknown = 1.0
     known_log = unknown_log = 0.0
@@ -51,32 +50,31 @@ def _sum_line(tokens: Records, scored: Records, line: Records) -> None:
 
 
 @kernel
-def _score(text: bytes, ends: int, plan_at: int, workspace_at: int) -> float:
+def _score(text: bytes, ends: int, plan_at: int, desk_at: int, workspace_at: int) -> float:
     """Fill the workspace. Returns the first line's log10, which is all that a caller with one line needs."""
-    plan, work = array_at(plan_at, (1,), _PLAN)[0], array_at(workspace_at, (1,), _WORKSPACE)[0]
-    runs, estimator = array_at(plan.runs, (plan.run_count,), RUN), array_at(plan.estimator, (1,), ESTIMATOR)[0]
-    room = (work.capacity,)
-    tokens, scored = array_at(work.tokens, room, TOKEN), array_at(work.scored, room, SCORED)
-    line_ends, lines = array_at(work.line_ends, room, np.int32), array_at(work.lines, room, LINE)
-    evidence, probes = array_at(work.evidence, (plan.order, BLOCK), FACTS), array_at(work.probes, (BLOCK + 1,), CURSOR)
-    nodes = array_at(work.nodes, (plan.run_count, BLOCK), np.int64)
+    work, out = open_work(plan_at, desk_at), array_at(workspace_at, (1,), _WORKSPACE)[0]
+    room, order = (out.capacity,), work.plan[0].order
+    tokens, scored = array_at(out.tokens, room, TOKEN), array_at(out.scored, room, SCORED)
+    line_ends, lines = array_at(out.line_ends, room, np.int32), array_at(out.lines, room, LINE)
 
-    work.line_count = split(start_of(text), len(text) - len(PADDING), ends, tokens, line_ends)
-    if work.line_count == 0:
+    out.line_count = split(start_of(text), len(text) - len(PADDING), ends, tokens, line_ends)
+    if out.line_count == 0:
         return 0.0
-    length, done = line_ends[work.line_count - 1], 0
+    length, done = line_ends[out.line_count - 1], 0
     while done < length:
         # A block that starts inside a line takes the context along.
-        start = done - min(tokens[done].place, plan.order - 1)
+        start = done - min(tokens[done].place, order - 1)
         stop = min(start + BLOCK, length)
-        gather(start_of(text), tokens[start:stop], runs, evidence, probes, nodes)
+        gather(work, start_of(text), tokens[start:stop])
         for position in range(done, stop):
-            levels, result = min(tokens[position].place + 1, plan.order), scored[position]
-            result.probability, result.matched = estimate(estimator, evidence, position - start, levels)
-            result.count = evidence[levels - 1, position - start].raw
+            token, result = tokens[position], scored[position]
+            levels = min(token.place + 1, order)
+            result.probability, result.matched = estimate(work, position - start, levels, token.id == UNK)
+            longest = work.evidence[levels - 1, position - start]
+            result.count, result.context_total = longest.raw, longest.raw_total
         done = stop
     start = 0
-    for number in range(work.line_count):
+    for number in range(out.line_count):
         _sum_line(tokens[start : line_ends[number]], scored[start : line_ends[number]], lines[number])
         start = line_ends[number]
     return lines[0].log10  # type: ignore[no-any-return]
@@ -85,15 +83,11 @@ def _score(text: bytes, ends: int, plan_at: int, workspace_at: int) -> float:
 class Workspace:
     """The buffers that scoring fills."""
 
-    def __init__(self, tokens: int, lines: int, runs: int) -> None:
+    def __init__(self, tokens: int, lines: int, text: bytes = b"") -> None:
+        self._text = text
         self.tokens, self.scored = np.empty(tokens, TOKEN), np.empty(tokens, SCORED)
         self.line_ends, self.lines = np.empty(lines, np.int32), np.empty(lines, LINE)
-        self._scratch = (
-            np.empty(BLOCK * MAX_ORDER, FACTS),
-            np.empty(BLOCK + 1, CURSOR),
-            np.empty(runs * BLOCK, np.int64),
-        )
-        buffers = self.tokens, self.scored, self.line_ends, self.lines, *self._scratch
+        buffers = self.tokens, self.scored, self.line_ends, self.lines
         self._header = np.array([(tokens, 0, *map(address, buffers))], _WORKSPACE)
         self.address = address(self._header)
 
@@ -104,36 +98,48 @@ class Workspace:
         self.tokens, self.scored = self.tokens[:length], self.scored[:length]
         self.line_ends, self.lines = self.line_ends[:count], self.lines[:count]
 
+    def words(self) -> list[str]:
+        """Each token's text."""
+        spans = self.tokens[["id", "start", "size"]].tolist()
+        return [self._text[start : start + size].decode() if size else MARKERS[word] for word, start, size in spans]
+
+    def explained(self, readable: Callable[[str], str]) -> list[list[TokenScore]]:
+        """Each line's tokens, without <s>."""
+        with np.errstate(divide="ignore"):
+            surprises = 0 - np.log10(self.scored["probability"])
+        ids, ends = self.tokens["id"], self.line_ends.tolist()
+        columns = surprises.tolist(), self.scored["matched"].tolist(), (ids == UNK).tolist()
+        tokens, opens = list(map(TokenScore, map(readable, self.words()), *columns)), [*(ids == BOS).tolist(), False]
+        return [tokens[start + opens[start] : end] for start, end in itertools.pairwise([0, *ends])]
+
 
 _spare_workspaces: list[Workspace] = []
 
 
 class Scorer:
-    """One estimator on one view's counts. Use it only inside a transaction on that view."""
-
-    def __init__(self, view: View, smoothing: str) -> None:
-        self._runs, self._estimator = view.runs, estimator_for(view.manifest, smoothing)
-        plan = view.manifest.settings.order, address(self._runs), len(self._runs), address(self._estimator)
-        self._plan: Array = np.array([plan], _PLAN)
-        self._plan_at = address(self._plan)
-        self._score = machine_code(_score, b"", 0, 0, 0)
-        self._small_line_bytes = _SMALL_LINE_BYTES if len(self._runs) <= _SMALL_RUNS else 0
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._score = machine_code(_score, b"", 0, 0, 0, 0)
 
     def score(self, text: bytes, ends: int) -> Workspace:
         """Everything about lines that each end with LF."""
-        lines = line_count(text)
-        work = Workspace(most_tokens(len(text), lines), lines, len(self._runs))
-        _score(text + PADDING, ends, self._plan_at, work.address)
-        work.trim()
-        return work
+        lines, desk = line_count(text), self.plan.borrow_desk()
+        out = Workspace(most_tokens(len(text), lines), lines, text)
+        self._score(text + PADDING, ends, self.plan.address, desk.address, out.address)
+        self.plan.spare_desks.append(desk)
+        out.trim()
+        return out
 
     def log10(self, line: bytes, ends: int) -> float:
-        if len(line) > self._small_line_bytes:
+        if len(line) > _SMALL_LINE_BYTES:
             return float(self.score(line, ends).lines["log10"][0])
         try:
-            work = _spare_workspaces.pop()
+            out = _spare_workspaces.pop()
         except IndexError:
-            work = Workspace(_SMALL_TOKENS, 1, _SMALL_RUNS)
-        log10: float = self._score(line + PADDING, ends, self._plan_at, work.address)
-        _spare_workspaces.append(work)
+            out = Workspace(_SMALL_TOKENS, 1)
+        plan = self.plan
+        desk = plan.borrow_desk()
+        log10: float = self._score(line + PADDING, ends, plan.address, desk.address, out.address)
+        plan.spare_desks.append(desk)
+        _spare_workspaces.append(out)
         return log10

@@ -3,13 +3,14 @@
 In: lines of UTF-8. Out: one row for each distinct n-gram, shorter ones first and then in order of their words' hashes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from streamlm.arrays import Array, Records, fields, line_count, record
 from streamlm.errors import InputError
-from streamlm.layout import ADD_BOS, ADD_EOS, SKIP_BLANK
+from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, SKIP_BLANK, UNK
 from streamlm.limits import MAX_BATCH_BYTES, MAX_BATCH_NGRAMS
 from streamlm.native import inline, kernel, prefetch_item, routine, start_of
 from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
@@ -20,6 +21,8 @@ ROW = record(fields("i4", "word suffix parent first_child"), fields("i8", "count
 _SLOT = record(fields("u4", "id"), fields("i4", "number"))  # `number` counts words from 1; 0 is an empty slot
 _OCCURRENCE = record(fields("i4", "start row"))
 _AHEAD = 16
+# Says which of a text's TOKEN records are words that may be learnt.
+Vocabulary = Callable[[bytes, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ class Batch:
 
 
 @kernel
-def _split_lines(text: bytes, size: int, tokens: Records, line_ends: Array) -> int:
-    return split(start_of(text), size, ADD_BOS | ADD_EOS | SKIP_BLANK, tokens, line_ends)
+def _split_lines(text: bytes, size: int, ends: int, tokens: Records, line_ends: Array) -> int:
+    return split(start_of(text), size, ends, tokens, line_ends)
 
 
 @kernel
@@ -84,10 +87,11 @@ def _link_children(rows: Records, parents: int, children: int, count: int) -> No
 
 
 @routine
-def _add_rows(bucket: Records, rows: Records, count: int, parent: int, out: Records, kept: int) -> int:
+def _add_rows(bucket: Records, weights: Array, rows: Records, count: int, parent: int, out: Records, kept: int) -> int:
     """Add a row for each distinct n-gram of one first word, and copy its occurrences to `out` from `kept` on.
 
-    `parent` is the first row of the order below that has this first word. Returns the number of rows.
+    `parent` is the first row of the order below that has this first word. `weights`, unless empty, are by start.
+    Returns the number of rows.
     """
     suffix = -1
     for number in range(len(bucket)):
@@ -100,30 +104,37 @@ def _add_rows(bucket: Records, rows: Records, count: int, parent: int, out: Reco
             row = rows[count]
             row.word, row.suffix, row.parent, row.count = rows[suffix].word, suffix, parent, 0
             count += 1
-        rows[count - 1].count += 1
+        rows[count - 1].count += weights[occurrence.start] if len(weights) else 1
         out[kept + number].start, out[kept + number].row = occurrence.start, count - 1
     return count
 
 
 @kernel
 def _build_rows(
-    sequence: Array, before: Array, order: int, buckets: Array, shorter: Records, longer: Records, rows: Records
+    sequence: Array,
+    weights: Array,
+    before: Array,
+    order: int,
+    buckets: Array,
+    shorter: Records,
+    longer: Records,
+    rows: Records,
 ) -> int:
     """Sort the n-grams by induction: those of one order, stably sorted by the word before, are the next in order."""
     starts, ends, first_rows = buckets[0], buckets[1], buckets[2]
     words, kept = len(ends), len(sequence)
     for word in range(words):
         row = rows[1 + word]
-        row.word, row.suffix, row.parent = word, 0, 0
-        row.count = (starts[word + 1] if word + 1 < words else kept) - starts[word]
+        row.word, row.suffix, row.parent, row.count = word, 0, 0, 0
         ends[word], first_rows[word] = starts[word], 1 + word
     for position in range(kept):
         word = sequence[position]
         shorter[ends[word]].start, shorter[ends[word]].row = position, 1 + word
         ends[word] += 1
+        rows[1 + word].count += weights[position] if len(weights) else 1
     rows[0].first_child = 1
     level, count = 1, 1 + words
-    for _ in range(1, order):
+    for context in range(1, order):
         for word in range(words):
             ends[word] = starts[word]
         _prepend_words(shorter[:kept], before, ends, longer)
@@ -133,7 +144,7 @@ def _build_rows(
             for number in range(starts[min(word + 4, words - 1)], ends[min(word + 4, words - 1)]):
                 prefetch_item(rows, longer[number].row)
             parent, first_rows[word] = first_rows[word], count
-            count = _add_rows(longer[starts[word] : ends[word]], rows, count, parent, shorter, kept)
+            count = _add_rows(longer[starts[word] : ends[word]], weights[context:], rows, count, parent, shorter, kept)
             kept += ends[word] - starts[word]
         _link_children(rows, level, next_level, count)
         level = next_level
@@ -142,34 +153,58 @@ def _build_rows(
     return count
 
 
-def count_batch(text: bytes, order: int) -> Batch:
-    """Count the n-grams of lines that each end with LF."""
-    size, given = len(text), line_count(text)
-    if size > MAX_BATCH_BYTES:
-        raise InputError(f"one commit takes at most {MAX_BATCH_BYTES >> 20} MiB of text; add it in parts, or ingest")
-    text += PADDING
+def split_lines(text: bytes, ends: int) -> tuple[Array, Array]:
+    """TOKEN records, and the number of them up to the end of each line. The text ends with LF and PADDING."""
+    size, given = len(text) - len(PADDING), line_count(text)
     tokens, line_ends = np.empty(most_tokens(size, given), TOKEN), np.empty(given, np.int32)
-    lines = _split_lines(text, size, tokens, line_ends)
-    tokens = tokens[: line_ends[lines - 1] if lines else 0]
-    length = len(tokens)
-    if length * order > MAX_BATCH_NGRAMS:
-        raise InputError(f"one commit takes at most {MAX_BATCH_NGRAMS // order:,} tokens; add it in parts, or ingest")
+    line_ends = line_ends[: _split_lines(text, size, ends, tokens, line_ends)]
+    return tokens[: line_ends[-1] if len(line_ends) else 0], line_ends
 
-    words, numbers = np.empty(length, TOKEN), np.empty(length, np.int32)
-    slots = np.zeros(1 << (length + length // 4).bit_length(), _SLOT)
-    words = words[: _number_words(text, tokens, slots, words, numbers)]
-    del tokens, slots
+
+def _distinct(text: bytes, tokens: Array) -> tuple[Array, Array]:
+    words, numbers = np.empty(len(tokens), TOKEN), np.empty(len(tokens), np.int32)
+    slots = np.zeros(1 << (len(tokens) * 5 // 4).bit_length(), _SLOT)
+    return words[: _number_words(text, tokens, slots, words, numbers)], numbers
+
+
+def _sequence_of(text: bytes, tokens: Array, is_known: Vocabulary | None) -> tuple[Array, Array]:
+    """The distinct words in order of hash, and each token's index among them."""
+    words, numbers = _distinct(text, tokens)
+    if is_known:
+        words[~is_known(text, words)] = UNK, 0, 0, 0, True
+        words, renumbered = _distinct(text, words)
+        numbers = renumbered.take(numbers)
     by_hash = np.sort(words["id"].astype(np.int64) << 31 | np.arange(len(words))) & ((1 << 31) - 1)
     ranks = np.empty(len(words), np.int32)
     ranks[by_hash] = np.arange(len(words), dtype=np.int32)
-    sequence = ranks.take(numbers)
+    return words.take(by_hash), ranks.take(numbers)
+
+
+def count_batch(text: bytes, order: int, counts: Array | None = None, is_known: Vocabulary | None = None) -> Batch:
+    """Count the n-grams of lines that each end with LF. Words that `is_known` rejects count as <unk>.
+
+    With `counts`, each line is an exact n-gram, and its count is added to it and to each of its suffixes.
+    """
+    if len(text) > MAX_BATCH_BYTES:
+        raise InputError(f"one commit takes at most {MAX_BATCH_BYTES >> 20} MiB of text; add it in parts, or ingest")
+    text += PADDING
+    tokens, line_ends = split_lines(text, ADD_BOS | ADD_EOS | SKIP_BLANK if counts is None else EXACT)
+    length = len(tokens)
+    if length * order > MAX_BATCH_NGRAMS:
+        raise InputError(f"one commit takes at most {MAX_BATCH_NGRAMS // order:,} tokens; add it in parts, or ingest")
+    weights, lines, total = np.zeros(0 if counts is None else length, np.int64), len(line_ends), length
+    if counts is not None:
+        weights[line_ends - 1] = counts
+        lines, total = int(weights[tokens["id"] == BOS].sum()), sum(counts.tolist())
+    words, sequence = _sequence_of(text, tokens, is_known)
+    del tokens
 
     before = np.empty(length + 1, np.int32)
     before[0], before[1:] = -1, sequence
-    before[line_ends[:lines]] = -1
+    before[line_ends] = -1
     buckets = np.zeros((3, len(words)), np.int32)
     buckets[0, 1:] = np.bincount(sequence).cumsum()[:-1]
     rows = np.empty(2 + len(words) + length * (order - 1), ROW)
     shorter, longer = np.empty((2, length), _OCCURRENCE)
-    count = _build_rows(sequence, before, order, buckets, shorter, longer, rows)
-    return Batch(text, words.take(by_hash), rows[: count + 1], order, lines, length - lines)
+    count = _build_rows(sequence, weights, before, order, buckets, shorter, longer, rows)
+    return Batch(text, words, rows[: count + 1], order, lines, total - lines)

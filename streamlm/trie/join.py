@@ -30,10 +30,15 @@ def _identify_words(text: bytes, words: Records, runs: Records, probes: Records,
         identify(start_of(text), words[start : start + BLOCK], runs, probes, facts, nodes, False)
 
 
-def _assign_ids(batch: Batch, runs: Array, probes: Array) -> Array:
-    words = batch.words.copy()
-    scratch = probes, np.empty(BLOCK, FACTS), np.empty((len(runs), BLOCK), np.int64)
-    _identify_words(batch.text, words, runs, *scratch)
+def identified(text: bytes, words: Array, runs: Array) -> Array:
+    """A copy of TOKEN records, each with its word's id if it is `known`, and otherwise with the first free one."""
+    words, nodes = words.copy(), np.empty((len(runs), BLOCK), np.int64)
+    _identify_words(text, words, runs, np.empty(BLOCK + 1, CURSOR), np.empty(BLOCK, FACTS), nodes)
+    return words
+
+
+def _assign_ids(batch: Batch, runs: Array) -> Array:
+    words = identified(batch.text, batch.words, runs)
     new = np.flatnonzero(~words["known"])
     while True:
         # New words that were offered the same free id: all but the first look further.
@@ -44,15 +49,14 @@ def _assign_ids(batch: Batch, runs: Array, probes: Array) -> Array:
             return words
         moved = words[losers]
         moved["id"] += 1
-        _identify_words(batch.text, moved, runs, *scratch)
-        words[losers] = moved
+        words[losers] = identified(batch.text, moved, runs)
 
 
 @inline
 def _note_matches(
-    probes: Records, rows: Records, facts: Records, slots: Array, used: int, queue: Records, queued: int
+    probes: Records, contexts: int, facts: Records, slots: Array, used: int, queue: Records, queued: int
 ) -> tuple[int, int]:
-    """Search, keep the counts that no newer run gave, and queue each match that has children in the batch."""
+    """Search, keep the counts that no newer run gave, and queue each match among the first `contexts` rows."""
     for number in range(len(probes)):
         probe = probes[number]
         raw, adjusted, child = match(probe)
@@ -64,7 +68,7 @@ def _note_matches(
             slots[row] = used
             facts[used].raw, facts[used].adjusted = raw, adjusted
             used += 1
-        if rows[row].first_child < rows[row + 1].first_child:
+        if row < contexts:
             queue[queued].end, queue[queued].row, queue[queued].newest = child, row, newest
             queued += 1
     return used, queued
@@ -72,7 +76,15 @@ def _note_matches(
 
 @routine
 def _join_run(
-    pieces: int, rows: Records, ids: Array, facts: Records, slots: Array, used: int, queue: Records, probes: Records
+    pieces: int,
+    rows: Records,
+    contexts: int,
+    ids: Array,
+    facts: Records,
+    slots: Array,
+    used: int,
+    queue: Records,
+    probes: Records,
 ) -> int:
     """Walk the batch and one run together, breadth first, from the match at the head of the queue."""
     node = probes[BLOCK]
@@ -98,7 +110,7 @@ def _join_run(
         if aimed == BLOCK or head == queued:
             if aimed == 0:
                 return used
-            used, queued = _note_matches(probes[:aimed], rows, facts, slots, used, queue, queued)
+            used, queued = _note_matches(probes[:aimed], contexts, facts, slots, used, queue, queued)
             aimed = 0
 
 
@@ -106,6 +118,7 @@ def _join_run(
 def _join(
     runs: Records,
     rows: Records,
+    order: int,
     ids: Array,
     facts: Records,
     slots: Array,
@@ -114,10 +127,12 @@ def _join(
     probes: Records,
 ) -> None:
     slots[0] = 1
-    used = 2
+    used, contexts = 2, 0
+    for _ in range(order):
+        contexts = rows[contexts].first_child  # in the end, the first row of the top order
     for number in range(len(runs) - 1, -1, -1):
         queue[0].end, queue[0].row, queue[0].newest = runs[number].size, 0, number == len(runs) - 1
-        used = _join_run(runs[number].pieces, rows, ids, facts, slots, used, queue, probes)
+        used = _join_run(runs[number].pieces, rows, contexts, ids, facts, slots, used, queue, probes)
     last = len(rows) - 2
     for row in range(1 + len(ids), last + 1):
         prefetch_item(gains, rows[min(row + 2 * _AHEAD, last)].suffix)
@@ -127,8 +142,8 @@ def _join(
 def join(batch: Batch, runs: Array) -> History:
     """Look a batch up in RUN records, oldest first."""
     probes = np.empty(BLOCK + 1, CURSOR)
-    words = _assign_ids(batch, runs, probes)
+    words = _assign_ids(batch, runs)
     size = len(batch.rows)
     facts, (slots, gains) = np.zeros(size + 1, FACTS), np.zeros((2, size), np.int32)
-    _join(runs, batch.rows, words["id"].copy(), facts, slots, gains, np.empty(size, _MATCH), probes)
+    _join(runs, batch.rows, batch.order, words["id"].copy(), facts, slots, gains, np.empty(size, _MATCH), probes)
     return History(words, facts, slots, gains)

@@ -5,27 +5,20 @@ import numpy as np
 from streamlm.arrays import Array, Record, Records, address, fields, record
 from streamlm.layout import PIECE_BYTES
 from streamlm.limits import MAX_LINE_BYTES
-from streamlm.native import inline, kernel, routine
+from streamlm.native import inline, kernel
 from streamlm.trie.node import (
     CURSOR,
     ENTRY,
     MAX_ENTRY_BYTES,
     MAX_HEADER_BYTES,
-    NO_WORD,
     OUTPUT,
     TOTALS_FIELDS,
     copy_out,
-    next_follower,
-    open_node,
-    point_at,
-    read_entry,
-    read_totals,
-    spelling_of,
     write_node,
 )
+from streamlm.trie.walk import enter, skip_spellings, take
 
 # A node on the path from the root, with its entries so far on the stack and one cursor for each run that has it.
-# A cursor's `at` is the offset at which its current entry's subtree starts.
 _FRAME = record(fields("i8", "start stop cursors"), TOTALS_FIELDS)
 _PROGRESS = record(fields("i8", "depth spelling_start spelling_end"))
 _FINISHED = -1
@@ -33,37 +26,10 @@ _FINISHED = -1
 _COPY_BYTES = PIECE_BYTES
 
 
-@routine
-def _enter(frame: Record, cursors: Records, count: int, top: int) -> None:
-    frame.start, frame.stop, frame.cursors = top, top, count
-    for number in range(count):
-        cursor = cursors[number]
-        point_at(cursor, cursor.pieces, cursor.end)
-        open_node(cursor)
-        cursor.index, cursor.word = next_follower(cursor, 0, NO_WORD)
-    read_totals(cursors[count - 1], frame)
-
-
 @inline
-def _take(cursors: Records, count: int, entry: Record, below: Records) -> int:
-    """Read the least word that the cursors are at into `entry`, and point `below` at its subtrees. Returns how many."""
-    word = NO_WORD
-    for number in range(count):
-        word = min(word, cursors[number].word)
-    if word == NO_WORD:
-        return 0
-    holders = 0
-    for number in range(count):
-        cursor = cursors[number]
-        if cursor.word == word:
-            entry.word = word
-            entry.raw, entry.adjusted, end = read_entry(cursor, cursor.index)
-            subtree = below[holders]
-            subtree.pieces, subtree.at, subtree.end = cursor.pieces, cursor.at, end
-            holders += 1
-            cursor.at = end
-            cursor.index, cursor.word = next_follower(cursor, cursor.index + 1, word)
-    return holders
+def _enter(frame: Record, cursors: Records, top: int) -> None:
+    frame.start, frame.stop, frame.cursors = top, top, len(cursors)
+    enter(cursors, frame)
 
 
 @kernel
@@ -72,7 +38,7 @@ def _open_roots(runs: Records, frames: Records, cursors: Records) -> int:
     for number in range(len(runs)):
         root = cursors[0, number]
         root.pieces, root.at, root.end = runs[number].pieces, 0, runs[number].size
-    _enter(frames[0], cursors[0], len(runs), 0)
+    _enter(frames[0], cursors[0], 0)
     widest = 0
     for number in range(len(runs)):
         widest += cursors[0, number].size
@@ -87,7 +53,7 @@ def _advance(states: Records, frames: Records, cursors: Records, stack: Records,
     while output.size < until:
         frame, below = frames[depth], cursors[depth + 1]
         entry = stack[frame.stop]
-        holders = _take(cursors[depth], frame.cursors, entry, below)
+        holders = take(cursors[depth][: frame.cursors], entry, below)
         if holders == 0:
             write_node(output, stack[frame.start : frame.stop], frame)
             depth -= 1
@@ -105,11 +71,10 @@ def _advance(states: Records, frames: Records, cursors: Records, stack: Records,
             continue
         if depth == 0:
             state.spelling_end = below[0].end
-            for number in range(holders):
-                below[number].end = spelling_of(below[number].pieces, below[number].end)[0]
+            skip_spellings(below[:holders])
             state.spelling_start = below[0].end
         depth += 1
-        _enter(frames[depth], below, holders, frame.stop)
+        _enter(frames[depth], below[:holders], frame.stop)
     state.depth = depth
 
 

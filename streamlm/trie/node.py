@@ -3,8 +3,9 @@
 A run holds its nodes in post-order, so a subtree is one stretch of bytes. A node is known by the offset of its end and
 is read backwards from there:
 
+    leaders  very wide nodes only: the ids of the most frequent followers by raw count, then by adjusted count
     groups   up to eight slots each: their ids (4 bytes), then their entries. An entry is the raw count, the adjusted
-             count, and the distance from the node's start back to the end of the follower's subtree.
+             count, and the distance from the first group back to the end of the follower's subtree.
     homes    wide nodes only: the number of groups over which the range of ids is shared out
     totals   raw, adjusted, followers with adjusted count 1, 2 and more; then the number of slots
     tag      2 bytes: the widths of those numbers
@@ -15,10 +16,13 @@ A slot that is left over repeats the next follower (at the end, the last), which
 Counts and totals are the model's whole figures as of the run's last commit, so the newest run that has one is right.
 """
 
+import numpy as np
+
 from streamlm.arrays import Record, Records, fields, record
 from streamlm.layout import OVERLAP_BYTES, PIECE_BITS, PIECE_BYTES
 from streamlm.native import (
     LANES,
+    array_at,
     choose,
     copy_bytes,
     inline,
@@ -39,7 +43,7 @@ FACTS = record(fields("i8", "raw adjusted"), TOTALS_FIELDS)
 # A place in a node.
 CURSOR = record(
     fields("i8", "pieces end end_address"),  # set by `point_at`
-    fields("i8", "tag size homes start"),  # set by `open_node`; `size` counts slots
+    fields("i8", "tag size homes start"),  # set by `open_node`; `size` counts slots, and `start` is the first group's
     fields("i8", "word index at"),  # a word, the slot where it may be, and the address of that slot's group
     fields("u4", "owner"),  # whom it searches for; unsigned, which spares each use a check for a negative index
 )
@@ -54,13 +58,14 @@ _SPELLING_SIZE_BYTES = 4
 _TAG_BYTES = 2
 _TOTALS_COUNT = 6
 _WIDEST = 7
+MAX_COUNT = (1 << 8 * _WIDEST) - 1
 _HEADER_BYTES = _TAG_BYTES + (_TOTALS_COUNT + 1) * _WIDEST
 # Where the tag's fields start: the size of an entry, the offsets in it of the adjusted count and of the distance, and
 # the width of the totals. A lone node has one follower and stores no totals, because they follow from its entry.
 _ADJUSTED_AT, _CHILD_AT, _TOTALS_WIDTH, _LONE = 5, 8, 12, 15
 _FOLLOWERS_PER_HOME = 6
 _SLOT_BYTES = ID_BYTES + 3 * _WIDEST
-MAX_ENTRY_BYTES = 4 * _SLOT_BYTES  # with its share of left-over slots
+MAX_ENTRY_BYTES = 4 * _SLOT_BYTES  # with its share of left-over slots and leaders
 MAX_HEADER_BYTES = _HEADER_BYTES + _SPELLING_SIZE_BYTES + 8  # with the overshoot of the last store
 assert LANES * _SLOT_BYTES + 8 <= OVERLAP_BYTES
 
@@ -153,6 +158,17 @@ def next_follower(node: Record, slot: int, word: int) -> tuple[int, int]:
 
 
 @inline
+def leader_count(homes: int) -> int:
+    return min(32 + (homes >> 7), 1024) if homes >= 8 else 0
+
+
+@inline
+def leader(node: Record, by_adjusted: bool, rank: int) -> int:
+    offset = node.start + ID_BYTES * (rank - leader_count(node.homes) * (1 if by_adjusted else 2))
+    return load_part(locate(node.pieces, offset), ID_BYTES)
+
+
+@inline
 def read_totals(node: Record, totals: Record) -> None:
     if node.tag >> _LONE:
         raw, adjusted, _ = read_entry(node, 0)
@@ -190,9 +206,38 @@ def _put(at: int, value: int, width: int) -> int:
     return at + width
 
 
+@inline
+def _count_of(entry: Record, adjusted: int) -> int:
+    return entry.adjusted if adjusted else entry.raw  # type: ignore[no-any-return]
+
+
+@routine
+def _write_leaders(output: Record, entries: Records, length: int) -> None:
+    for adjusted in range(2):
+        # Indexes of entries at first, kept in order by insertion.
+        leaders, least = array_at(output.origin + output.size, (length,), np.uint32), -1
+        for index in range(len(entries)):
+            count = _count_of(entries[index], adjusted)
+            if count > least:
+                place = min(index, length - 1)
+                while place and _count_of(entries[leaders[place - 1]], adjusted) < count:
+                    leaders[place] = leaders[place - 1]
+                    place -= 1
+                leaders[place] = index
+                if index >= length - 1:
+                    least = _count_of(entries[leaders[length - 1]], adjusted)
+        for place in range(length):
+            leaders[place] = entries[leaders[place]].word
+        output.size += ID_BYTES * length
+
+
 @routine
 def write_node(output: Record, entries: Records, totals: Record) -> None:
-    count, start = len(entries), output.size
+    count = len(entries)
+    homes = max(2, (count + _FOLLOWERS_PER_HOME // 2) // _FOLLOWERS_PER_HOME) if count > LANES else 0
+    if leader_count(homes):
+        _write_leaders(output, entries, leader_count(homes))
+    start = output.size
     raw_bits = adjusted_bits = 0
     for index in range(count):
         raw_bits |= entries[index].raw ^ 1
@@ -202,7 +247,6 @@ def write_node(output: Record, entries: Records, totals: Record) -> None:
     child_at = raw_width + adjusted_width
     tag = child_at + child_width | raw_width << _ADJUSTED_AT | child_at << _CHILD_AT
 
-    homes = max(2, (count + _FOLLOWERS_PER_HOME // 2) // _FOLLOWERS_PER_HOME) if count > LANES else 0
     lanes, at = min(count, LANES), output.origin + start
     size = index = 0
     while index < count or size < LANES * homes:

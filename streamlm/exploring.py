@@ -1,0 +1,212 @@
+"""The questions that choose, list or write out, beyond counting and scoring.
+
+Each imports its kernels when it is called, so that opening a model does not load the compiler.
+"""
+
+import functools
+import importlib
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamlm.arrays import Array
+from streamlm.errors import EmptyModelError, InputError, UsageError
+from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, RAW_TALLY, SKIP_BLANK
+from streamlm.outfile import writing
+from streamlm.progress import Progress
+from streamlm.questions import Lines, Questions, _perplexity, _scorer, blocks_of, check_not_empty
+from streamlm.results import NgramCount, Prediction, Ranked, Tuned, WordCount
+from streamlm.smoothing import DEFAULT_SMOOTHING
+from streamlm.sources import Reader, Source
+from streamlm.store.view import View
+from streamlm.text.tokenizers import Line
+from streamlm.threads import in_parallel
+
+MAX_TUNING_TOKENS = 20_000_000
+_BOTH_ENDS = ADD_BOS | ADD_EOS
+
+
+@functools.cache
+def _query(name: str) -> Any:
+    return importlib.import_module(f"streamlm.query.{name}")
+
+
+def _check_at_least(least: int, **values: int | None) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, int | np.integer) and value >= least):
+            raise UsageError(f"{name.replace('_', '-')} cannot be {value!r}; use a whole number from {least} up")
+
+
+def _predict(view: View, line: bytes, k: int, prefix: str, smoothing: str) -> Any:
+    return _query("listing").predict(view, _scorer(view, smoothing).plan, line, k, prefix)
+
+
+def _as_one_file(blocks: Iterable[tuple[bytes, list[bytes]]]) -> Iterator[bytes]:
+    """Headers and records of several sources, without a header repeated or two records run together."""
+    last_header, unended = b"", False
+    for header, records in blocks:
+        text = b"".join(records if header == last_header else [header, *records])
+        last_header = header or last_header
+        if text:
+            yield b"\n" * unended + text
+            unended = not text.rstrip(b"\0").endswith((b"\n", b"\r"))
+
+
+class Exploring(Questions):
+    def predict(
+        self, text: Line = "", k: int = 10, *, prefix: str = "", smoothing: str = DEFAULT_SMOOTHING
+    ) -> list[Prediction]:
+        """The k likeliest words after a line as typed so far, of those that start with `prefix`. </s> is among them."""
+        _check_at_least(1, k=k)
+        prefix = prefix and self._tokenizer.line([self._tokenizer.prefix(prefix)]).decode()[:-1]
+        best = self._read(_predict, self._tokenizer.line(text), k, prefix, smoothing)
+        return [Prediction(self._tokenizer.readable(word), probability) for word, probability in best]
+
+    def generate(
+        self,
+        prompt: Line = "",
+        n: int = 1,
+        *,
+        seed: int | None = None,
+        temperature: float = 1.0,
+        max_tokens: int = 100,
+        smoothing: str = DEFAULT_SMOOTHING,
+    ) -> list[str]:
+        """`n` lines that start with the prompt. A lower temperature favours likely words, and 0 takes the likeliest."""
+        _check_at_least(0, n=n, seed=seed, max_tokens=max_tokens)
+        if not 0 <= temperature < math.inf:
+            raise UsageError(f"the temperature cannot be {temperature}; use 0 or more, where 1 is the model's own")
+        line, chance = self._tokenizer.line(prompt), np.random.default_rng(seed)
+
+        def generate(view: View) -> list[list[str]]:
+            scorer = _scorer(view, smoothing)
+            typed = scorer.score(line, ADD_BOS).words()[1:]
+            more = functools.partial(_query("generation").generate, view, scorer.plan, line, temperature, max_tokens)
+            return [typed + more(chance) for _ in range(n)]
+
+        return list(map(self._tokenizer.join, self._read(generate)))
+
+    def rank(self, texts: Iterable[str], *, smoothing: str = DEFAULT_SMOOTHING) -> list[Ranked]:
+        """Candidates, the likeliest first."""
+        listed = [texts] if isinstance(texts, str) else list(texts)
+        rows = self._rows(listed, _BOTH_ENDS, smoothing, explain=False)
+        ranked = (Ranked(text, row.log10, row.perplexity) for text, row in zip(listed, rows, strict=True))
+        return sorted(ranked, key=lambda candidate: -candidate.log10)
+
+    def filter(
+        self,
+        lines: Lines,
+        *,
+        max_perplexity: float = math.inf,
+        min_perplexity: float = 0.0,
+        smoothing: str = DEFAULT_SMOOTHING,
+    ) -> Iterator[Any]:
+        """The lines whose perplexity is within the bounds. From a `Reader`, blocks of its records' own bytes."""
+        if not min_perplexity <= max_perplexity:
+            raise UsageError(f"no perplexity is from {min_perplexity} to {max_perplexity}; check the two bounds")
+
+        def chosen(texts: Any, originals: Any) -> list[Any]:
+            sums = self._score_block(_BOTH_ENDS, smoothing, None, texts).lines
+            perplexities = _perplexity(sums["log10"], sums["tokens"])
+            within = (min_perplexity <= perplexities) & (perplexities <= max_perplexity)
+            return [originals[row] for row in np.flatnonzero(within).tolist()]
+
+        each = self._streaming(lines, smoothing)
+        if isinstance(lines, Reader):
+            return _as_one_file(
+                each(lambda block: (block.header, chosen(block.texts, block.originals)), lines.records())
+            )
+        return (line for block in each(lambda block: chosen(block, block), blocks_of(lines)) for line in block)
+
+    def _stored_vocabulary(self, top: int | None, min_count: int | None, count: int | None) -> list[tuple[str, int]]:
+        _check_at_least(1, top=top)
+        _check_at_least(0, min_count=min_count, count=count)
+        least, most = max(min_count or 0, count or 0), sys.maxsize if count is None else count
+        listed: list[tuple[str, int]] = self._read(_query("listing").vocabulary, top, least, most)
+        return listed
+
+    def vocab(
+        self, top: int | None = None, *, min_count: int | None = None, count: int | None = None
+    ) -> list[WordCount]:
+        """Words by count, and then in order of their text. The markers are left out."""
+        listed = self._stored_vocabulary(top, min_count, count)
+        return [WordCount(self._tokenizer.readable(word), seen) for word, seen in listed]
+
+    def ngrams(self, order: int | None = None, k: int = 20, *, context: Line = "") -> list[NgramCount]:
+        """The k most frequent n-grams of an order that start with `context`. By default they are one word longer."""
+        _check_at_least(1, order=order, k=k)
+        line = self._tokenizer.line(context)
+
+        def frequent(view: View) -> list[tuple[str, int]]:
+            scorer = _scorer(view, DEFAULT_SMOOTHING)
+            found = scorer.score(line, EXACT)
+            given, length = len(found.tokens), order or len(found.tokens) + 1
+            if not given < length <= self.order:
+                raise UsageError(f"no {length}-gram goes on from {given} words at order {self.order}; ask for fewer")
+            start = "".join(f"{word} " for word in found.words())
+            known = found.tokens["known"].all()
+            best = _query("listing").frequent(view, scorer.plan, line, length, k) if known else []
+            return [(start + rest, seen) for rest, seen in best]
+
+        try:
+            return [NgramCount(self._tokenizer.readable(ngram), seen) for ngram, seen in self._read(frequent)]
+        except EmptyModelError:
+            return []
+
+    def tune(self, lines: Lines) -> list[Tuned]:
+        """Fit the estimators that have parameters to held-out text, and list all by its perplexity, the best first.
+
+        Stupid back-off is left out: its scores are not probabilities, so it has no perplexity to compare.
+        """
+        with self._one_commit() as frozen:
+            frozen._read(check_not_empty)
+            held_out: list[Line] = []
+            tokens = 0
+            for block in blocks_of(lines):
+                held_out += block
+                tokens += len(frozen._score_block(_BOTH_ENDS, DEFAULT_SMOOTHING, None, block).tokens)
+                if tokens > MAX_TUNING_TOKENS:
+                    raise InputError(f"tuning takes at most {MAX_TUNING_TOKENS:,} tokens; give it a sample")
+
+            def row(smoothing: str) -> Tuned:
+                result = frozen.evaluate(held_out, smoothing=smoothing)
+                return Tuned(smoothing, result.perplexity, result.perplexity_known, result.oov_rate)
+
+            def probabilities(smoothing: str) -> Array:
+                def of_block(block: Any) -> Any:
+                    found = frozen._score_block(_BOTH_ENDS | SKIP_BLANK, smoothing, None, block)
+                    return found.scored["probability"][found.tokens["id"] != BOS]
+
+                return np.concatenate(list(in_parallel(of_block, blocks_of(held_out))))
+
+            rows = list(map(row, ("kneser-ney", "witten-bell", "katz", "laplace", "mle")))
+            tuning = _query("tuning")
+            rows += map(row, (tuning.fit_weights(self.order, probabilities), tuning.fit_k(probabilities)))
+        return sorted(rows, key=lambda tuned: tuned.perplexity)
+
+    def export(
+        self,
+        file: Source,
+        format: str = "arpa",
+        *,
+        smoothing: str = DEFAULT_SMOOTHING,
+        progress: Progress | None = None,
+    ) -> None:
+        """Write ARPA or `counts`, compressed if the name says so. The file appears whole or not at all."""
+        if format not in ("arpa", "counts"):
+            raise UsageError(f"there is no format {format!r} to export; use arpa or counts")
+        export = _query("export")
+        with self._one_commit() as frozen:
+            view, plan = frozen._read(lambda view: (view, _scorer(view, smoothing).plan))
+            if format == "arpa":
+                export.check_arpa_form(plan)
+            done, total = 0, int(view.manifest.tallies[:, RAW_TALLY].sum())
+            with writing(file) as write:
+                for text, ngrams in export.arpa_blocks(view, plan) if format == "arpa" else export.count_blocks(view):
+                    write(text)
+                    done += ngrams
+                    if progress:
+                        progress("n-grams", done, total)

@@ -1,0 +1,61 @@
+"""Closed vocabularies: giving a new model one, and deriving such a model from another's counts."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamlm.errors import UsageError
+from streamlm.ingest.counting import counter_for
+from streamlm.ingest.staging import staged
+from streamlm.ingest.windows import batches_of, windows_of
+from streamlm.layout import EXACT, MARKERS
+from streamlm.progress import Progress
+from streamlm.store import folder as folders
+from streamlm.store.store import Store
+from streamlm.store.view import View
+from streamlm.text.tokenizers import Tokenizer
+from streamlm.trie.count import count_batch, split_lines
+from streamlm.trie.tokens import PADDING
+
+
+def stored_forms(words: Iterable[str], tokenizer: Tokenizer) -> list[str]:
+    """The tokens that the words become."""
+    text = b"".join(map(tokenizer.line, words)) + PADDING
+    spans = split_lines(text, EXACT)[0][["start", "size"]].tolist()
+    return [text[start : start + size].decode() for start, size in spans if size]
+
+
+def close_vocabulary(store: Store, words: Iterable[str], *, may_write: bool = True) -> None:
+    """Give a model that has nothing yet these words with counts of zero. Any other model must have just these."""
+    listed = [*MARKERS, *sorted(set(words))]
+    text = "\n".join([*listed, ""]).encode()
+    digest = hashlib.sha256(text).hexdigest()
+    if may_write and not store.manifest().runs:
+        with staged(store) as stage:
+            if not stage.manifest.runs:
+                stage.add([count_batch(text, stage.manifest.settings.order, np.zeros(len(listed), np.int64))])
+                stage.manifest = replace(stage.manifest, closed_vocabulary=digest)
+    if (stored := store.manifest().closed_vocabulary) != digest:
+        raise UsageError(
+            f"{store.folder} was created with {'another' if stored else 'an open'} vocabulary; "
+            "drop the option, or use `restrict` to derive a model with this one"
+        )
+
+
+def restrict(source: View, target: Path, words: Iterable[str], progress: Progress | None) -> None:
+    """`source` is pinned."""
+    settings = source.manifest.settings
+    for run in source.mapped.values():
+        run.verify_all()
+    with folders.building(target) as scratch:
+        folders.create(scratch, settings)
+        store = Store.acquire(scratch)
+        try:
+            close_vocabulary(store, words)
+            with staged(store) as stage:
+                stage.add(batches_of(windows_of(source, progress), settings.order, counter_for(store)))
+        finally:
+            store.release()

@@ -1,0 +1,222 @@
+"""One context, and the words that may come next in it."""
+
+from typing import Self
+
+import numpy as np
+
+from streamlm.arrays import Array, Record, Records, fields, record
+from streamlm.layout import ADD_BOS, BOS, RUN, UNK
+from streamlm.native import inline, kernel, routine, start_of
+from streamlm.query.estimators import beyond, combine, prepare, ranks_by_adjusted, step
+from streamlm.query.evidence import context_end, gather, seen_levels, try_words
+from streamlm.query.plan import TOP_COUNT, Plan, Work, open_work
+from streamlm.trie.node import NO_WORD, leader, leader_count, next_follower, open_node, point_at
+from streamlm.trie.search import BLOCK, aim, match
+from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
+
+# The most that `shortlist` is asked for; its list of the best so far is kept by insertion.
+SHORTLIST_K = 256
+_SHORTLIST_ROOM = 1024
+_LEADERS_PER_ROUND = 6
+# One run's node for one level. `ceiling` bounds what that level adds to any follower that has not been tried.
+_SOURCE = record(fields("i8", "level run tried"), fields("f8", "weight ceiling"))
+CANDIDATE = record(fields("f8", "probability"), fields("u4", "word"))
+
+
+@kernel
+def _gather_context(
+    text: bytes, ends: int, plan_at: int, desk_at: int, tokens: Records, line_ends: Array
+) -> tuple[int, int]:
+    """Gather the last words of a line, with <s> after them as a token that follows nothing.
+
+    Returns that token's position, and the number of its contexts that were seen.
+    """
+    work = open_work(plan_at, desk_at)
+    split(start_of(text), len(text) - len(PADDING), ends, tokens, line_ends)
+    length = line_ends[0]
+    position = min(length, work.plan[0].order - 1)
+    last = tokens[length]
+    last.id, last.place, last.known = BOS, length, True
+    gather(work, start_of(text), tokens[length - position : length + 1])
+    depth = seen_levels(work, position, position + 1)
+    prepare(work, position, 0, depth)
+    return position, depth
+
+
+@kernel
+def _read_nodes(plan_at: int, desk_at: int, position: int, level: int, nodes: Records) -> None:
+    work = open_work(plan_at, desk_at)
+    for run in range(len(nodes)):
+        nodes[run].pieces, nodes[run].size = work.runs[run].pieces, context_end(work, level, run, position)
+
+
+@routine
+def _try_block(work: Work, position: int, found: int, depth: int, levels: int, out: Records) -> None:
+    """Rate the words of the first `entries`, as if no more than the first `found` contexts could have them."""
+    for level in range(depth):
+        if level < found:
+            try_words(work, level, position, len(out))
+        else:
+            for number in range(len(out)):
+                work.trial[level, number].raw = work.trial[level, number].adjusted = 0
+    for number in range(len(out)):
+        out[number].word = work.entries[number].word
+        out[number].probability = combine(work, position, work.trial, number, depth, levels, False)
+
+
+@kernel
+def _rate(plan_at: int, desk_at: int, position: int, found: int, depth: int, levels: int, rated: Records) -> None:
+    work = open_work(plan_at, desk_at)
+    for start in range(0, len(rated), BLOCK):
+        block = rated[start : start + BLOCK]
+        for number in range(len(block)):
+            work.entries[number].word = block[number].word
+        _try_block(work, position, found, depth, levels, block)
+
+
+@routine
+def _ceiling(work: Work, position: int, level: int, depth: int, count: int) -> float:
+    """The largest share that a count of at most this can have. Among small counts, less can get more."""
+    context, largest = work.evidence[level, position], 0.0
+    while count:
+        largest = max(largest, step(work, context, count, count, level, depth, position + 1)[0])
+        count = count - 1 if count <= 2 * TOP_COUNT else 0
+    return largest
+
+
+@inline
+def _list_sources(work: Work, position: int, depth: int, sources: Records) -> tuple[int, float]:
+    """Returns their number, and the probability of a word that no context has."""
+    weight, count = beyond(work.plan[0], depth, position + 1), 0
+    for level in range(depth - 1, -1, -1):
+        for run in range(len(work.runs)):
+            source = sources[count]
+            source.level, source.run, source.tried, source.weight, source.ceiling = level, run, 0, weight, np.inf
+            count += context_end(work, level, run, position) > 0 and weight > 0
+        weight *= step(work, work.evidence[level, position], 0, 0, level, depth, position + 1)[1]
+    return count, weight * work.plan[0].base
+
+
+@routine
+def _admit(block: Records, best: Records, listed: Records, count: int) -> int:
+    """Update the best so far, and list each word that is as likely as the last of those. Returns the list's length."""
+    last = len(best) - 1
+    for number in range(len(block)):
+        word, probability = block[number].word, block[number].probability
+        if probability < best[last].probability or probability == 0 or word == BOS or word == UNK:  # noqa: SIM109
+            continue
+        earlier = 0
+        while earlier < count and listed[earlier].word != word:
+            earlier += 1
+        if earlier < count or count == len(listed):
+            continue
+        listed[count] = block[number]
+        count += 1
+        place = last
+        while place and best[place - 1].probability < probability:
+            best[place] = best[place - 1]
+            place -= 1
+        best[place] = block[number]
+    return count
+
+
+@inline
+def _next_words(work: Work, position: int, depth: int, source: Record, node: Record) -> int:
+    """Put a source's next words in `entries`: a few of its leaders, or after those a block of all its followers."""
+    point_at(node, work.runs[source.run].pieces, context_end(work, source.level, source.run, position))
+    open_node(node)
+    leaders, by_adjusted = leader_count(node.homes), ranks_by_adjusted(work.plan[0])
+    if source.tried < leaders:
+        count = min(_LEADERS_PER_ROUND, leaders - source.tried)
+        for number in range(count):
+            work.entries[number].word = leader(node, by_adjusted, source.tried + number)
+        source.tried += count
+        aim(node, node, work.entries[count - 1].word)
+        raw, adjusted, _ = match(node)
+        source.ceiling = source.weight * _ceiling(work, position, source.level, depth, adjusted if by_adjusted else raw)
+        return count
+    count = 0
+    slot, word = next_follower(node, source.tried - leaders, NO_WORD)
+    while count < BLOCK and word != NO_WORD:
+        work.entries[count].word = word
+        count += 1
+        slot, word = next_follower(node, slot + 1, word)
+    source.tried = leaders + slot
+    if word == NO_WORD:
+        source.ceiling = 0.0
+    return count
+
+
+@kernel
+def _shortlist(plan_at: int, desk_at: int, position: int, depth: int, k: int, sources: Records, room: Records) -> int:
+    """Fagin's threshold algorithm: try each context's most frequent followers until no other word could do as well.
+
+    Puts at the start of `room` every word as likely as the k-th. Returns how many, or -1 if too many tie for that.
+    """
+    work = open_work(plan_at, desk_at)
+    listed, block, best = room[:_SHORTLIST_ROOM], room[_SHORTLIST_ROOM:][:BLOCK], room[_SHORTLIST_ROOM + BLOCK :][:k]
+    for number in range(k):
+        best[number].probability = 0.0
+    source_count, floor = _list_sources(work, position, depth, sources)
+    count = 0
+    while count < len(listed):
+        # A level's runs give one count between them, so the level adds no more than its highest ceiling.
+        bound, level_ceiling, highest = floor, 0.0, 0
+        for number in range(source_count):
+            source = sources[number]
+            highest = number if source.ceiling > sources[highest].ceiling else highest
+            level_ceiling = max(level_ceiling, source.ceiling)
+            if number + 1 == source_count or sources[number + 1].level != source.level:
+                bound, level_ceiling = bound + level_ceiling, 0.0
+        if source_count == 0 or sources[highest].ceiling == 0 or best[k - 1].probability > bound * (1 + 1e-12):
+            break
+        tried = block[: _next_words(work, position, depth, sources[highest], work.cursors[0, 0])]
+        _try_block(work, position, depth, depth, position + 1, tried)
+        count = _admit(tried, best, listed, count)
+    if count == len(listed) or (floor > 0 and best[k - 1].probability <= floor * (1 + 1e-12)):
+        return -1
+    kept = 0
+    for number in range(count):
+        listed[kept] = listed[number]
+        kept += listed[number].probability >= best[k - 1].probability
+    return kept
+
+
+class Context:
+    """The end of a line as typed so far, or with EXACT of an n-gram. Use it in a `with` block."""
+
+    def __init__(self, plan: Plan, line: bytes, ends: int = ADD_BOS) -> None:
+        self._plan, self._desk = plan, plan.borrow_desk()
+        tokens, line_ends = np.empty(most_tokens(len(line), 1) + 1, TOKEN), np.empty(1, np.int32)
+        self._addresses = plan.address, self._desk.address
+        # How many of the words count, and how many contexts were seen, the empty one included.
+        self.length, self.depth = _gather_context(line + PADDING, ends, *self._addresses, tokens, line_ends)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._plan.spare_desks.append(self._desk)
+
+    def nodes(self, level: int) -> Array:
+        """The nodes of the last `level` words, as RUN records for a `Walk`."""
+        nodes = np.empty(len(self._plan.runs), RUN)
+        _read_nodes(*self._addresses, self.length, level, nodes)
+        return nodes[nodes["size"] > 0]
+
+    def probabilities(self, ids: Array, *, depth: int | None = None, unigrams_only: bool = False) -> Array:
+        """With `depth`, the context is cut to so many levels. With `unigrams_only`, no longer context has the words."""
+        rated = np.empty(len(ids), CANDIDATE)
+        rated["word"] = ids
+        seen, levels = (self.depth, self.length + 1) if depth is None else (depth, depth)
+        _rate(*self._addresses, self.length, 1 if unigrams_only else seen, seen, levels, rated)
+        return rated["probability"]
+
+    def shortlist(self, k: int) -> Array | None:
+        """CANDIDATE records that include the k likeliest and their ties, or None if all words have to be rated."""
+        if k > SHORTLIST_K:
+            return None
+        sources = np.empty(self.depth * len(self._plan.runs) + 1, _SOURCE)
+        room = np.empty(_SHORTLIST_ROOM + BLOCK + k, CANDIDATE)
+        count = _shortlist(*self._addresses, self.length, self.depth, k, sources, room)
+        return None if count < 0 else room[:count]

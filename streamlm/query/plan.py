@@ -1,0 +1,144 @@
+"""What a query kernel works with: a plan, which is one estimator on one commit, and a desk of scratch space.
+
+Passing a kernel an array costs more than scoring a word does, so kernels take these two by address.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from streamlm.arrays import Array, Record, Records, address, fields, record
+from streamlm.errors import UsageError
+from streamlm.layout import RAW_TALLY, RUN
+from streamlm.limits import MAX_ORDER
+from streamlm.native import array_at, inline
+from streamlm.smoothing import KATZ_LIMIT, Kind, Smoothing, katz_discounts, kneser_ney_discounts
+from streamlm.store.manifest import Manifest
+from streamlm.trie.node import CURSOR, ENTRY, FACTS
+from streamlm.trie.search import BLOCK
+
+TOP_COUNT = KATZ_LIMIT + 1  # counts from here up share a discount
+MEMO_SLOTS = 1 << 18
+_PLAN = record(
+    fields("i8", "order runs run_count kind vocabulary memo"),
+    fields("f8", "base"),  # every word's probability before the unigrams have their say
+    fields("f8", "unseen_carry"),  # what a context that was never seen does to the probability
+    fields("f8", "unknown_base unknown_share"),  # for <unk>, which may stand for many words
+    fields("f8", "number"),  # k times V, or stupid back-off's factor
+    fields("f8", "unigram_discount"),  # all that Katz takes from the unigrams
+    [("discounts", "f8", (MAX_ORDER, TOP_COUNT + 1))],  # by level and count
+    [("weights", "f8", (MAX_ORDER,)), ("weights_from", "f8", (MAX_ORDER,))],  # a level's, and with all above it
+)
+# Katz's two figures for a context: what is added to its total, and its back-off weight.
+_KATZ = record(fields("f8", "spare backoff"))
+_DESK = record(fields("i8", "evidence trial katz probes entries nodes cursors"))
+_SPARE_DESK_RUNS = 32
+
+
+class Counts(Protocol):
+    """A commit, or one that is being prepared."""
+
+    manifest: Manifest
+    runs: Array
+
+
+class Work(NamedTuple):
+    plan: Records  # just one; Numba cannot return a record in a tuple
+    runs: Records
+    evidence: Records  # FACTS by [level, position in the block]
+    trial: Records  # the same, for words tried in one context
+    katz: Records  # by level
+    probes: Records
+    entries: Records
+    nodes: Array  # by [level, run, position]: the end of the node of the n-gram that ends there, if above 0
+    cursors: Records  # two rows, with one for each run
+
+
+@inline
+def open_work(plan_at: int, desk_at: int) -> Work:
+    plan, desk = array_at(plan_at, (1,), _PLAN)[0], array_at(desk_at, (1,), _DESK)[0]
+    return Work(
+        array_at(plan_at, (1,), _PLAN),
+        array_at(plan.runs, (plan.run_count,), RUN),
+        array_at(desk.evidence, (plan.order, BLOCK), FACTS),
+        array_at(desk.trial, (plan.order, BLOCK), FACTS),
+        array_at(desk.katz, (plan.order,), _KATZ),
+        array_at(desk.probes, (BLOCK + 1,), CURSOR),
+        array_at(desk.entries, (BLOCK,), ENTRY),
+        array_at(desk.nodes, (plan.order, plan.run_count, BLOCK), np.int64),
+        array_at(desk.cursors, (2, plan.run_count), CURSOR),
+    )
+
+
+class Desk:
+    def __init__(self, runs: int) -> None:
+        self.runs = runs
+        self._buffers = (
+            np.empty(MAX_ORDER * BLOCK, FACTS),
+            np.empty(MAX_ORDER * BLOCK, FACTS),
+            np.zeros(MAX_ORDER, _KATZ),
+            np.empty(BLOCK + 1, CURSOR),
+            np.empty(BLOCK, ENTRY),
+            np.empty(MAX_ORDER * runs * BLOCK, np.int64),
+            np.empty(2 * runs, CURSOR),
+        )
+        self._header = np.array([tuple(map(address, self._buffers))], _DESK)
+        self.address = address(self._header)
+
+
+# By how many runs they have room for.
+_spare_desks: dict[int, list[Desk]] = {}
+
+
+def _fill_estimator(plan: Record, manifest: Manifest, smoothing: Smoothing, vocabulary: int) -> None:
+    order, kind = manifest.settings.order, smoothing.kind
+    plan["base"], plan["unseen_carry"] = 1 / vocabulary, kind != Kind.MLE
+    if kind == Kind.KNESER_NEY:
+        for level, taken in enumerate(kneser_ney_discounts(manifest)):
+            plan["discounts"][level, 1:] = taken.one, taken.two, *[taken.more] * (TOP_COUNT - 2)
+    elif kind == Kind.KATZ:
+        seen = manifest.tallies[:, RAW_TALLY]
+        plan["discounts"][:order, 1:] = list(map(katz_discounts, seen.tolist()))
+        plan["unigram_discount"] = seen[0] @ plan["discounts"][0].take(range(seen.shape[1]), mode="clip")
+    elif kind == Kind.INTERPOLATE:
+        *weights, uniform = smoothing.numbers
+        plan["base"] *= uniform
+        plan["weights"][:order], plan["weights_from"][:order] = weights[::-1], np.cumsum(weights)[::-1]
+    elif kind == Kind.ADD_K:
+        plan["number"] = smoothing.numbers[0] * vocabulary
+    elif kind == Kind.STUPID_BACKOFF:
+        # An unknown word scores as if it had been seen once, one more step down.
+        plan["number"] = plan["unseen_carry"] = smoothing.numbers[0]
+        plan["base"] = 1 / manifest.tokens
+
+
+class Plan:
+    """Use it only inside a transaction on its commit."""
+
+    def __init__(self, counts: Counts, smoothing: Smoothing, vocabulary_size: int | None = None) -> None:
+        """With `vocabulary_size`, <unk> stands for as many words as bring V up to that."""
+        manifest, self.runs, self.kind = counts.manifest, counts.runs, smoothing.kind
+        self.order, padded = (
+            manifest.settings.order,
+            manifest.vocabulary if vocabulary_size is None else vocabulary_size,
+        )
+        if padded < manifest.vocabulary:
+            raise UsageError(f"the model's vocabulary is already {manifest.vocabulary:,}; pad to that size or more")
+        is_katz = self.kind == Kind.KATZ
+        self._memo, self._record = np.zeros(2 * MEMO_SLOTS * is_katz, np.int64), np.zeros(1, _PLAN)
+        self.address, plan = address(self._record), self._record[0]
+        plan["order"], plan["kind"], plan["vocabulary"] = self.order, self.kind, manifest.vocabulary
+        plan["runs"], plan["run_count"], plan["memo"] = address(self.runs), len(self.runs), address(self._memo)
+        # Katz gives all unknown words together their Good-Turing share, however many they are.
+        _fill_estimator(plan, manifest, smoothing, manifest.vocabulary if is_katz else padded)
+        plan["unknown_share"] = 1 / (padded - manifest.vocabulary + 1)
+        plan["unknown_base"] = plan["base"] * (plan["unknown_share"] if is_katz else 1)
+        self._desk_runs = -(-len(self.runs) // _SPARE_DESK_RUNS) * _SPARE_DESK_RUNS
+        self.spare_desks = _spare_desks.setdefault(self._desk_runs, [])
+
+    def borrow_desk(self) -> Desk:
+        """Append it to `spare_desks` afterwards."""
+        try:
+            return self.spare_desks.pop()
+        except IndexError:
+            return Desk(self._desk_runs)

@@ -1,0 +1,51 @@
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import streamlm
+from reference import Reference
+from streamlm.ingest import windows
+from support import add_as_runs, assert_same, batches, lines, orders, prose, scratch_model
+
+closed = st.lists(st.sampled_from(["a", "b", "é", "long-enough-word", "never-seen"]))
+
+
+@given(batches, orders, closed, st.lists(lines, max_size=4))
+def test_restrict_equals_learning_the_replaced_text_and_goes_on_learning(batches, order, words, later):
+    text = [line for batch in batches for line in batch]
+    assume(Reference(text, 1).sequences)
+    with scratch_model(order=order) as model, scratch_model(order=order, vocab=words) as direct:
+        add_as_runs(model, batches)
+        add_as_runs(direct, [*batches, later])
+        with model.restrict(model.path.with_name("new.lm"), vocab=words) as restricted:
+            assert_same(restricted, Reference(text, order, words))
+            restricted.add(later)
+            assert_same(restricted, Reference(text + later, order, words))
+        assert_same(direct, Reference(text + later, order, words))
+
+
+def test_restrict_in_many_batches(path, tmp_path, monkeypatch):
+    monkeypatch.setattr(windows, "_BATCH_NGRAMS", 1)
+    text = prose(9000)
+    with streamlm.open(path, write=True) as model:
+        model.add(text)
+        words = [row.word for row in model.vocab(min_count=20)]
+        with model.restrict(tmp_path / "new.lm", min_count=20) as restricted:
+            assert_same(restricted, Reference(text, 5, words), sample=50)
+
+
+@pytest.mark.parametrize("text", ["go\nwant\n", "\ufeffwant\t3\r\n\r\ngo\t2", "      3 want\n      2 go\n<unk>\n"])
+def test_a_vocabulary_file_as_people_write_it(path, tmp_path, text):
+    (tmp_path / "words.txt").write_text(text)
+    with streamlm.open(path, write=True, vocab=tmp_path / "words.txt") as model:
+        model.add("I want to go")
+        assert (model.stats().vocabulary, model.count("<unk> want <unk> go")) == (4, 1)
+    streamlm.open(path, vocab=["want", "go"]).close()
+
+
+def test_another_vocabulary_is_a_conflict(chat, path, tmp_path):
+    with pytest.raises(streamlm.UsageError, match="an open vocabulary"):
+        streamlm.open(path, write=True, vocab=["want"])
+    chat.restrict(tmp_path / "new.lm", top=2).close()
+    with pytest.raises(streamlm.UsageError, match="another vocabulary"):
+        streamlm.open(tmp_path / "new.lm", write=True, vocab=["want"])

@@ -28,7 +28,7 @@ class _Classes:
         self._members, self._ends = self.ids[self.of_word.argsort(kind="stable")], self.sizes.cumsum()
 
     def members(self, number: int) -> Array:
-        return self._members[int(self._ends[number] - self.sizes[number]) : int(self._ends[number])]
+        return np.asarray(self._members[self._ends[number] - self.sizes[number] : self._ends[number]])
 
 
 def _draw(context: Context, classes: _Classes, temperature: float, chance: np.random.Generator) -> int:

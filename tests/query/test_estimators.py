@@ -63,7 +63,7 @@ def test_awkward_texts(path, text, order):
 
 
 def test_discounts_that_turn_negative_part_way(path):
-    text = ["a b b c c c", "d d d e e e", "f f g g h h i j k l m n"]
+    text = ["a p b b q q c c c", " ".join("123456789" * 3), " ".join("ABCDEFGHIJ" * 2)]
     fallbacks = []
     with streamlm.open(path, write=True, order=1) as model:
         for learnt, line in enumerate(text, 1):

@@ -51,13 +51,18 @@ class Learning(Questions):
         return writer.commit(writer.count(b"".join(map(self._tokenizer.lines, blocks_of(lines)))), values)
 
     def _checkpoint_values(self, name: str, position: int) -> Values | None:
-        stored = self.checkpoint(name)
+        stored = self._stored_checkpoint(name)
         return [(checkpoint_key(name), b"%d" % position)] if stored is None or position > stored else None
 
     def checkpoint(self, name: str) -> int | None:
         """The position that `add` last stored for a source, or None."""
         self._check_open()
-        stored = self._store.get(checkpoint_key(_checked((name, 0))[0]))
+        # A writer resumes from it, so it must be sure of the last commit.
+        with self._store.turn() if self._writable else contextlib.nullcontext():
+            return self._stored_checkpoint(_checked((name, 0))[0])
+
+    def _stored_checkpoint(self, name: str) -> int | None:
+        stored = self._store.get(checkpoint_key(name))
         return None if stored is None else int(stored)
 
     def ingest(

@@ -71,6 +71,8 @@ class Feed:
         self.learnt = Learnt()
         if writer:
             writer.stop = self._stop
+            with store.turn():
+                pass  # so that positions and states are read from the very last commit
 
     def blocks(self, size: int = READ_BYTES) -> Generator[Delivery[list[Block]], None, None]:
         """Deliveries of about `size` bytes, or less when a live source has no more."""

@@ -13,7 +13,6 @@ from streamlm.layout import PIECE_BYTES, RUN
 from streamlm.store.manifest import Draft, Manifest, Run
 from streamlm.store.pieces import Cutter
 from streamlm.store.store import Store
-from streamlm.store.turns import turn
 from streamlm.store.values import Bytes
 from streamlm.store.view import View
 from streamlm.trie.merge import Merge
@@ -80,7 +79,7 @@ def sweep(store: Store, commits: int = sys.maxsize) -> bool:
     for done in range(commits):
         if not store.manifest().retired:
             return done > 0
-        with turn(store.folder):
+        with store.turn():
             store.commit(store.manifest())
     return True
 
@@ -133,7 +132,7 @@ class LongMerge:
             yield pieces, last
 
     def save(self, pieces: Pieces, last: bool) -> None:
-        with turn(self._store.folder):
+        with self._store.turn():
             manifest = self._store.manifest()
             if not self._stands(manifest):
                 self.over = True
@@ -148,6 +147,6 @@ class LongMerge:
 
     def cancel(self) -> None:
         self.over = True
-        with turn(self._store.folder):
+        with self._store.turn():
             manifest = self._store.manifest()
             self._store.commit(without_drafts(manifest, [draft for draft in manifest.drafts if draft.id == self.id]))

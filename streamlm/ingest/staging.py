@@ -22,7 +22,6 @@ from streamlm.store.folder import reporting
 from streamlm.store.manifest import Draft, Manifest, Run
 from streamlm.store.pieces import Cutter, table_for
 from streamlm.store.store import Store
-from streamlm.store.turns import turn
 from streamlm.store.view import View
 from streamlm.threads import ahead
 from streamlm.trie.count import Batch
@@ -120,7 +119,7 @@ class Stage:
 @contextlib.contextmanager
 def staged(store: Store) -> Iterator[Stage]:
     """What is added in the block is committed at its end, all or nothing. Other writers wait meanwhile."""
-    with turn(store.folder):
+    with store.turn():
         stage = Stage(store)
         before = stage.manifest
         yield stage

@@ -22,7 +22,6 @@ from streamlm.results import Learnt
 from streamlm.store.manifest import Manifest, Run
 from streamlm.store.pieces import Cutter, table_for
 from streamlm.store.store import Store
-from streamlm.store.turns import turn
 from streamlm.store.values import Values
 from streamlm.store.view import View
 from streamlm.threads import ahead
@@ -35,6 +34,8 @@ from streamlm.trie.merge import Merge
 _MOST_RUNS = 16
 _SWEEPS_PER_STEP = 8
 _UNHURRIED_STEP_BYTES = 4 * STEP_BYTES
+_REWRITES = 16
+_ROW_BYTES = 16  # about what an n-gram takes in a small run
 _POSTPONED_SECONDS = 30.0
 _log = logging.getLogger("streamlm")
 
@@ -68,6 +69,13 @@ def _with_batch(view: View, batch: Batch, bulk: bool) -> tuple[Manifest, Pieces]
     return manifest, Cutter(run.id).cut(content, last=True)
 
 
+def _steps_owed(batch: Batch, pieces: Pieces) -> int:
+    """Merging rewrites each byte many times over, and has to keep up."""
+    stored = sum(len(piece) for _, piece in pieces)
+    # The pieces can be mostly older runs that were merged in, and a small batch must not wait long on their account.
+    return 1 + min(_REWRITES * stored // STEP_BYTES, 2 + _REWRITES * _ROW_BYTES * len(batch.rows) // STEP_BYTES)
+
+
 class Writer:
     """One handle's writing. Any number of writers, in any processes, can work on one model."""
 
@@ -95,7 +103,7 @@ class Writer:
         """
         if batch is not None and not len(batch.words):
             batch = None
-        with turn(self._store.folder):
+        with self._store.turn():
             if (others := values()) is None or not (batch or others):
                 return Learnt()
             manifest, pieces = self._store.read(_with_batch, batch, bulk) if batch else (self._store.manifest(), [])
@@ -105,8 +113,7 @@ class Writer:
             if bulk:
                 self.settle(bulk=True)
             else:
-                # Merging rewrites each byte many times over, and has to keep up.
-                owed = 0 if merge_later else 1 + 16 * sum(len(piece) for _, piece in pieces) // STEP_BYTES
+                owed = 0 if merge_later or not batch else _steps_owed(batch, pieces)
                 while (owed > 0 or len(self._store.manifest().runs) > _MOST_RUNS) and self.step():
                     owed -= 1
         return Learnt(batch.lines, batch.tokens) if batch else Learnt()
@@ -133,7 +140,7 @@ class Writer:
 
     def _next_merge(self, bulk: bool) -> LongMerge | None:
         if merging.due(merging.free_runs(self._plan(self._store.manifest())), bulk=bulk):
-            with turn(self._store.folder):
+            with self._store.turn():
                 manifest = self._plan(self._store.manifest())
                 if inputs := merging.due(merging.free_runs(manifest), bulk=bulk):
                     self._merges.append(LongMerge(self._store, manifest, inputs))
@@ -191,7 +198,7 @@ class Writer:
         self.stop = threading.Event()
         with self._merging:
             while True:
-                with turn(self._store.folder):
+                with self._store.turn():
                     manifest = self._store.manifest()
                     if len(manifest.runs) < 2:
                         break

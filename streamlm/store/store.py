@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from streamlm.errors import DamagedError, StoreError, UsageError
 from streamlm.store import folder as folders
+from streamlm.store import turns
 from streamlm.store.manifest import Manifest, encode_manifest
 from streamlm.store.values import MANIFEST_KEY, Values, run_prefix, seal, unseal
 from streamlm.store.view import View
@@ -210,13 +211,26 @@ class Store:
             held = None
             self._busy.pop()
 
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """The right to commit. While it is held, reading gives the commit that the next will build on."""
+        with turns.turn(self.folder):
+            # A writer can be killed after storing a commit and before announcing it to readers. LMDB puts that right
+            # only when the next write transaction begins (mdb_mutex_failed, in mdb.c).
+            self._use("write to", lambda: self._environment.begin(write=True).abort())
+            yield
+
     def commit(self, manifest: Manifest, values: Values = ()) -> None:
         """Durably replace the manifest and the values, all or nothing. The caller holds the turn."""
 
         def write() -> None:
             environment = self._environment
             environment.reader_check()  # a killed reader's pages would never be reused
+            with environment.begin() as txn:
+                seen = txn.id()
             with environment.begin(write=True) as txn:
+                if txn.id() != seen + 1:
+                    raise StoreError(f"{self.folder} has a commit that this writer had not seen; run again")
                 retired = _delete_some(txn, manifest.retired)
                 for key, content in values:
                     if content is None:

@@ -148,3 +148,24 @@ def test_output_piped_into_head(chat, path, tmp_path):
         assert score.stdout.readline()
         score.stdout.close()
         assert score.stderr.read() == b""
+
+
+HALF_ANNOUNCED = """
+import os, sys, streamlm
+model = streamlm.open(sys.argv[1], write=True)
+for number in range(70):
+    model.add("before", checkpoint=("queue", number))
+txn = model._store._environment.begin(write=True)
+with open(sys.argv[1] + "/lock.mdb", "r+b", 0) as lock:
+    lock.seek(lock.read(128).index((txn.id() - 1).to_bytes(8, "little")))
+    lock.write((txn.id() - 2).to_bytes(8, "little"))
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_a_kill_between_storing_a_commit_and_announcing_it_to_readers(chat, path):
+    """The moment is too short to hit, so the dying writer puts LMDB's lock file as it would then be."""
+    assert python(HALF_ANNOUNCED, path).wait() == -signal.SIGKILL
+    assert chat.count("before") == 69
+    chat.add("after")
+    assert (chat.count("before"), chat.count("after"), chat.checkpoint("queue")) == (70, 1, 69)

@@ -7,9 +7,10 @@ model must be the one that learning all the lines at once gives.
 import gzip
 import itertools
 import multiprocessing
+import os
 import random
 import shutil
-import subprocess
+import signal
 import sys
 import tempfile
 import threading
@@ -17,12 +18,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import click
 import numpy as np
 
 import streamlm
+import streamlm.cli
 
 READERS = 4
 WORDS_A_LINE = 8
@@ -131,9 +134,15 @@ def _check_commits(model: streamlm.Model, parent: Connection) -> None:
     parent.send((checks, fault))
 
 
-def _wait_for_lines(model: streamlm.Model, lines: int, follower: subprocess.Popen) -> None:
+def _follow(command: list[str], messages: Path) -> None:
+    os.dup2(os.open(messages, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+    sys.argv = command
+    streamlm.cli.main()
+
+
+def _wait_for_lines(model: streamlm.Model, lines: int, follower: BaseProcess) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while model.stats().lines < lines and follower.poll() is None and time.monotonic() < deadline:
+    while model.stats().lines < lines and follower.is_alive() and time.monotonic() < deadline:
         time.sleep(0.005)
 
 
@@ -155,35 +164,37 @@ def run_faults(folder: Path, kills: int, seed: int) -> Outcome:
     # A log that is followed by its name alone has its generations found beside it. A glob matches them all.
     kinds = {"renamed.log": "", "copied.log": "", "renamed-glob.log": "*", "copied-glob.log": "*"}
     logs = [Log(folder / "logs" / name, "copied" in name, random.Random(chance.random()), numbers) for name in kinds]
-    command = [sys.executable, "-m", "streamlm", "ingest", folder / "model.lm", "--follow"]
+    command = ["streamlm", "ingest", str(folder / "model.lm"), "--follow"]
     command += [f"{log.path}{kinds[log.path.name]}" for log in logs]
     done = threading.Event()
     writing = threading.Thread(target=_write_logs, args=(logs, random.Random(chance.random()), done), daemon=True)
-    with streamlm.open(folder / "model.lm", write=True) as model, open(folder / "messages", "w") as messages:
-        context = multiprocessing.get_context("spawn")
+    with streamlm.open(folder / "model.lm", write=True) as model:
+        # Or else most of the time would go on importing the compiler.
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["streamlm.cli", "streamlm.ingest.bulk", "xopen"])
         pipes = [context.Pipe() for _ in range(READERS)]
         for _, child in pipes:
             context.Process(target=_check_commits, args=(model, child), daemon=True).start()
         for kill in range(kills + 1):
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=messages) as follower:
-                try:
-                    if kill == 0:
-                        _wait_for_lines(model, len(logs), follower)
-                        writing.start()
-                    if kill == kills:
-                        done.set()
-                        writing.join()
-                        _wait_for_lines(model, sum(len(log.lines) for log in logs), follower)
-                        time.sleep(3)  # time to count something twice
-                    else:
-                        # Most kills wait until it is at work. The rest can find it starting, or finding its place.
-                        if chance.random() < 0.8:
-                            _wait_for_lines(model, model.stats().lines + 1, follower)
-                        time.sleep(chance.uniform(0, 0.7))
-                    if follower.poll() is not None:
-                        outcome.faults.append(f"the follower ended by itself, with status {follower.returncode}")
-                finally:
-                    follower.kill()
+            follower = context.Process(target=_follow, args=(command, folder / "messages"), daemon=True)
+            follower.start()
+            if kill == 0:
+                _wait_for_lines(model, len(logs), follower)
+                writing.start()
+            if kill == kills:
+                done.set()
+                writing.join()
+                _wait_for_lines(model, sum(len(log.lines) for log in logs), follower)
+                time.sleep(3)  # time to count something twice
+            else:
+                # Most kills wait until it is at work. The rest can find it starting, or finding its place.
+                if chance.random() < 0.7:
+                    _wait_for_lines(model, model.stats().lines + 1, follower)
+                time.sleep(chance.uniform(0, 0.5))
+            follower.kill()
+            follower.join()
+            if follower.exitcode != -signal.SIGKILL:
+                outcome.faults.append(f"the follower ended by itself, with status {follower.exitcode}")
             outcome.kills_in_merges += any(draft.owner == follower.pid for draft in model._store.manifest().drafts)
         for parent, _ in pipes:
             parent.send("stop")

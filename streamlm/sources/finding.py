@@ -58,6 +58,7 @@ class Finder:
             self._retry_at.clear()  # what was a copy may now be the only one
         elif tail.at_end:
             self._resting[tail.file.inode] = _state_of(tail.position.path, tail.status)
+        tail.over = True
         tail.file.close()
 
     def set_aside(self, path: str, inode: Inode, error: InputError) -> None:

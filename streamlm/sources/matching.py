@@ -135,11 +135,6 @@ class Matcher:
 
     def _as_copy(self, file: File, field: str | None) -> Verdict | None:
         """Whether it is a copy, perhaps unfinished, of a file that is learnt in its own right."""
-        for tail in self._deleted:
-            if not tail.file.compressed and file.status().st_size and tail.status.st_size:
-                tail.has_heir = tail.has_heir or any(_shared_start(file, tail.file))
-                if tail.has_heir:
-                    return Verdict.UNSURE
         for path in filter(os.path.isfile, origins(file.path)):
             try:
                 original = File(path)
@@ -158,7 +153,18 @@ class Matcher:
             # An older file that begins alike is a log of its own, unless the other is about to be truncated.
             if age(status) < FRESH_SECONDS:
                 return Verdict.UNSURE
-        return None
+        return Verdict.UNSURE if self._is_heir(file) else None
+
+    def _is_heir(self, file: File) -> bool:
+        """Whether it has the content of a deleted file that is still open, which must then be finished first."""
+        # An original can be deleted just as its compressed copy is looked at.
+        for tail in self._tails.values() if file.compressed else self._deleted:
+            if tail.over or tail.file.compressed or (status := tail.file.status()).st_nlink:
+                continue
+            if status.st_size and file.status().st_size and any(_shared_start(file, tail.file)):
+                tail.has_heir = True
+                return True
+        return False
 
     def _is_cut_copy(self, file: File, position: Position) -> bool:
         """A log's last lines can be read after it is copied and before it is truncated. The copy then lacks them."""

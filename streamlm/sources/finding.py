@@ -56,7 +56,7 @@ class Finder:
         del self.tails[tail.position.id], self._open[tail.file.inode]
         if tail.replaced or tail.has_heir:
             self._retry_at.clear()  # what was a copy may now be the only one
-        elif tail.at_end:
+        elif tail.at_end and (tail.file.compressed or not tail.behind):
             self._resting[tail.file.inode] = _state_of(tail.position.path, tail.status)
         tail.over = True
         tail.file.close()

@@ -28,7 +28,7 @@ class Follower:
         self._reader, self._stop, self._size = reader, stop, size
         self._finder = Finder(reader, ledger, forget_before)
         self._has_read = False
-        self._look_seconds = 0.0
+        self._look_seconds = 0.0, 0.0  # the last two, since one that finds files also spends time on them
         self._most_open = min(_MOST_OPEN, resource.getrlimit(resource.RLIMIT_NOFILE)[0] % (1 << 32) // 2)
         self.behind = 0  # bytes
 
@@ -75,7 +75,7 @@ class Follower:
             stopping, began = self._stop.is_set(), time.monotonic()
             if began >= look_at or stopping:
                 yield from self._look()
-                look_at = began + max(_LOOK_SECONDS, self._look_seconds / _LOOK_SHARE)
+                look_at = began + max(_LOOK_SECONDS, min(self._look_seconds) / _LOOK_SHARE)
             busy: set[str] = set()
             for tail in sorted(self._finder.tails.values(), key=lambda tail: not tail.position.rotated):
                 log = names.rotated_from(tail.position.path) or tail.position.path
@@ -101,7 +101,7 @@ class Follower:
                 yield from found.steps()
             else:
                 yield from self._make_room()
-        self._look_seconds = time.thread_time() - began
+        self._look_seconds = self._look_seconds[1], time.thread_time() - began
 
     def _make_room(self) -> Iterator[Step]:
         """Finish and close the quietest files. Each is opened again when it changes."""

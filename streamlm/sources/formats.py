@@ -59,8 +59,8 @@ class Parser:
         lines.pop()
         return Parsed(lines, len(lines))
 
-    def are_separate_records(self, text: str) -> bool:
-        """Whether lines that seem to begin one long record look more like a broken record and some sound ones."""
+    def gives_up_on(self, text: str) -> bool:
+        """A live source's lines have long been no whole record. Is the first one broken, by the look of the rest?"""
         return False
 
     def finish(self) -> None:

@@ -168,7 +168,7 @@ class Splitter:
         parsed = self._parser.parse(text, first_line, final)
         if parsed.lines:
             self._held_since = None
-        elif too_long or (self._is_stalled() and self._parser.are_separate_records(text)):
+        elif too_long or (self._is_stalled() and self._parser.gives_up_on(text)):
             parsed = self._parser.parse(text[: text.index("\n") + 1], first_line, True)
         if parsed.ends is not None and parsed.lines < text.count("\n"):
             data = data[: _line_ends(data, codec)[parsed.lines - 1] if parsed.lines else 0]

@@ -68,8 +68,10 @@ class Table(Parser):
             return False
         return all(line.count(self.layout.separator) == len(self.layout.header) - 1 for line in lines)
 
-    def are_separate_records(self, text: str) -> bool:
+    def gives_up_on(self, text: str) -> bool:
         later = text.split("\n")[1:-1]
+        if not self.layout and any(later):
+            self.parse(text, 1, final=True)  # which says that there is no header
         return bool(later) and self._are_whole_rows(later)
 
     def _has_bare_quote(self, lines: list[str], start: int) -> bool:

@@ -24,6 +24,7 @@ _UNFINISHED_FILE = "data.mdb.new"
 _IGNORED = {TURN_FILE, _UNFINISHED_FILE, "lost+found", ".DS_Store"}
 _HEADROOM = 256 << 30
 _VERIFY_TRIES = 5
+_FULL_BYTES = 1 << 20
 
 
 @contextlib.contextmanager
@@ -37,6 +38,10 @@ def reporting(action: str, folder: Path) -> Iterator[None]:
         raise StoreError(f"{folder} has {MAX_READERS} questions and snapshots open at once; close some") from None
     except (lmdb.Error, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
+        # LMDB reports a write that only partly fitted as an input/output error.
+        with contextlib.suppress(OSError):
+            if (disk := os.statvfs(folder)).f_bavail * disk.f_frsize < _FULL_BYTES and not disk.f_flag & os.ST_RDONLY:
+                cause = f"the disk is full ({cause})"
         raise StoreError(f"cannot {action} {folder}: {cause}; check free space and permissions, then retry") from None
 
 

@@ -9,6 +9,7 @@ import pytest
 import streamlm
 from running import Ingest, append, compress, counts, following, numbered, wait_until
 from streamlm.limits import MAX_LINE_BYTES
+from support import failure
 
 
 @pytest.fixture
@@ -205,6 +206,11 @@ def test_rate_and_lag_in_a_terminal(path, log):
             shown += os.read(screen, 1000)
     assert b"lines/s, lag" in shown
     os.close(screen), os.close(terminal)
+
+
+def test_a_wrong_field_stops_a_follower_at_its_start(path, log):
+    append(log, "id,note\n1,hello\n")
+    assert "its fields are 'id', 'note'" in failure("ingest", path, log, "--follow", "--format", "csv", "--field", "z")
 
 
 def test_a_pipe_cannot_be_followed_beside_files(log):

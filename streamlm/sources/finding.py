@@ -21,6 +21,7 @@ from streamlm.sources.tail import FRESH_SECONDS, LATE_SECONDS, Start, Step, Tail
 _RETRY_SHARE = 0.05
 _RETRY_FAILED_SECONDS = 1.0
 _MOST_TOLD = 10
+_MOST_MISSES = 20
 _log = logging.getLogger("streamlm")
 
 
@@ -41,7 +42,7 @@ class Finder:
         self._failures: dict[Inode, str] = {}
         self._watched: dict[str, float] = {}
         self._to_account_for: dict[str, None] = {}
-        self._suspected: set[bytes] = set()  # lost, as of the last look
+        self._misses: dict[bytes, int] = {}  # how many looks in a row have not found a file
         self._begin_look(set())
 
     def _begin_look(self, wanted: set[str]) -> None:
@@ -203,7 +204,7 @@ class Finder:
     def _account_for_losses(self) -> Iterator[Tail | Step]:
         """Look for each file that a source's name once led to, and report those that may have taken lines with them."""
         sources, self._to_account_for = self._to_account_for, {}
-        suspected, self._suspected = self._suspected, set()
+        misses, self._misses = self._misses, {}
         for source in sources:
             for position in self._earlier(source):
                 if position.gone or position.id in self._matched or position.id in self.tails:
@@ -212,9 +213,11 @@ class Finder:
                 if holder := self._matcher.holder_of(position):
                     yield from self._take(holder, source, None)
                     continue
-                # The listing may have missed a file that was on the move, so a follower looks once more.
-                if self._reader.follow and position.id not in suspected:
-                    self._suspected.add(position.id)
+                # A look can miss a file that is on the move, so a follower looks again until the folder holds still.
+                missed = misses.get(position.id, 0)
+                is_sure = missed >= (1 if self._matcher.folders.is_current(position.path) else _MOST_MISSES)
+                if self._reader.follow and not is_sure:
+                    self._misses[position.id] = missed + 1
                     self._to_account_for[source] = None
                     self._retry_at.clear()
                     continue

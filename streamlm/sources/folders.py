@@ -16,11 +16,19 @@ def status_of(path: str) -> os.stat_result | None:
         return None
 
 
+def _changed_at(path: str) -> int:
+    return status.st_mtime_ns if (status := status_of(path)) else 0
+
+
 class _Listing:
     def __init__(self, folder: str) -> None:
+        self._folder, self._changed_at = folder, _changed_at(folder)
         self._entries: list[os.DirEntry[str]] = []
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             self._entries = [entry for entry in entries if entry.is_file(follow_symlinks=False)]
+
+    def is_current(self) -> bool:
+        return _changed_at(self._folder) == self._changed_at
 
     @cached_property
     def by_origin(self) -> dict[str, list[str]]:
@@ -51,10 +59,14 @@ class Folders:
         """The files that are named after this one, oldest first."""
         return oldest_first(self._beside(path).by_origin.get(path, []))
 
+    def is_current(self, path: str) -> bool:
+        """Whether no file beside this one has come, gone or been renamed since they were listed."""
+        return self._beside(path).is_current()
+
     def locate(self, inode: Inode, last_path: str) -> str | None:
         status = status_of(last_path)
         return last_path if status and inode_of(status) == inode else self._beside(last_path).by_inode.get(inode)
 
 
 def oldest_first(paths: list[str]) -> list[str]:
-    return sorted(paths, key=lambda path: status.st_mtime_ns if (status := status_of(path)) else 0)
+    return sorted(paths, key=_changed_at)

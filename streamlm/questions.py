@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,7 +19,7 @@ from streamlm.sources import Reader
 from streamlm.store.store import Store
 from streamlm.store.view import View
 from streamlm.text.tokenizers import Line, Tokenizer
-from streamlm.threads import in_parallel
+from streamlm.threads import cores, in_parallel
 
 if TYPE_CHECKING:
     from streamlm.query.scoring import Scorer, Workspace
@@ -38,7 +39,11 @@ def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
         rest = iter([lines] if isinstance(lines, str) else lines)
     except TypeError:
         raise UsageError(f"text must be a str or an iterable of them, not {type(lines).__name__}") from None
-    return iter(lambda: list(itertools.islice(rest, _BLOCK_LINES)), [])
+    size = _BLOCK_LINES
+    if isinstance(lines, list) and len(lines) > size:
+        # A whole number of blocks for each core, so that none is left to finish alone.
+        size = math.ceil(len(lines) / (math.ceil(len(lines) / size / cores()) * cores()))
+    return iter(lambda: list(itertools.islice(rest, size)), [])
 
 
 def check_not_empty(view: View) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from streamlm.arrays import Array, Record, Records, fields, record
 from streamlm.layout import ADD_BOS, BOS, RUN, UNK
 from streamlm.native import inline, kernel, routine, start_of
-from streamlm.query.estimators import beyond, combine, prepare, ranks_by_adjusted, step
+from streamlm.query.estimators import beyond, estimate, prepare, ranks_by_adjusted, step
 from streamlm.query.evidence import context_end, gather, seen_levels, try_words
 from streamlm.query.plan import TOP_COUNT, Plan, Work, open_work
 from streamlm.trie.node import NO_WORD, leader, leader_count, next_follower, open_node, point_at
@@ -39,7 +39,7 @@ def _gather_context(
     last.id, last.place, last.known = BOS, length, True
     gather(work, start_of(text), tokens[length - position : length + 1])
     depth = seen_levels(work, position, position + 1)
-    prepare(work, position, 0, depth)
+    prepare(work, position, position + 1)
     return position, depth
 
 
@@ -53,15 +53,17 @@ def _read_nodes(plan_at: int, desk_at: int, position: int, level: int, nodes: Re
 @routine
 def _try_block(work: Work, position: int, found: int, depth: int, levels: int, out: Records) -> None:
     """Rate the words of the first `entries`, as if no more than the first `found` contexts could have them."""
+    for number in range(len(out)):
+        work.entries[number].row = position
     for level in range(depth):
         if level < found:
-            try_words(work, level, position, len(out))
+            try_words(work, level, len(out))
         else:
             for number in range(len(out)):
                 work.trial[level, number].raw = work.trial[level, number].adjusted = 0
     for number in range(len(out)):
         out[number].word = work.entries[number].word
-        out[number].probability = combine(work, position, work.trial, number, depth, levels, False)
+        out[number].probability = estimate(work, position, work.trial, number, levels, False)[0]
 
 
 @kernel
@@ -75,11 +77,11 @@ def _rate(plan_at: int, desk_at: int, position: int, found: int, depth: int, lev
 
 
 @routine
-def _ceiling(work: Work, position: int, level: int, depth: int, count: int) -> float:
+def _ceiling(work: Work, position: int, level: int, count: int) -> float:
     """The largest share that a count of at most this can have. Among small counts, less can get more."""
-    context, largest = work.evidence[level, position], 0.0
+    largest = 0.0
     while count:
-        largest = max(largest, step(work, context, count, count, level, depth, position + 1)[0])
+        largest = max(largest, step(work, position, count, count, level, position + 1)[0])
         count = count - 1 if count <= 2 * TOP_COUNT else 0
     return largest
 
@@ -93,7 +95,7 @@ def _list_sources(work: Work, position: int, depth: int, sources: Records) -> tu
             source = sources[count]
             source.level, source.run, source.tried, source.weight, source.ceiling = level, run, 0, weight, np.inf
             count += context_end(work, level, run, position) > 0 and weight > 0
-        weight *= step(work, work.evidence[level, position], 0, 0, level, depth, position + 1)[1]
+        weight *= step(work, position, 0, 0, level, position + 1)[1]
     return count, weight * work.plan[0].base
 
 
@@ -121,7 +123,7 @@ def _admit(block: Records, best: Records, listed: Records, count: int) -> int:
 
 
 @inline
-def _next_words(work: Work, position: int, depth: int, source: Record, node: Record) -> int:
+def _next_words(work: Work, position: int, source: Record, node: Record) -> int:
     """Put a source's next words in `entries`: a few of its leaders, or after those a block of all its followers."""
     point_at(node, work.runs[source.run].pieces, context_end(work, source.level, source.run, position))
     open_node(node)
@@ -133,7 +135,7 @@ def _next_words(work: Work, position: int, depth: int, source: Record, node: Rec
         source.tried += count
         aim(node, node, work.entries[count - 1].word)
         raw, adjusted, _ = match(node)
-        source.ceiling = source.weight * _ceiling(work, position, source.level, depth, adjusted if by_adjusted else raw)
+        source.ceiling = source.weight * _ceiling(work, position, source.level, adjusted if by_adjusted else raw)
         return count
     count = 0
     slot, word = next_follower(node, source.tried - leaders, NO_WORD)
@@ -170,7 +172,7 @@ def _shortlist(plan_at: int, desk_at: int, position: int, depth: int, k: int, so
                 bound, level_ceiling = bound + level_ceiling, 0.0
         if source_count == 0 or sources[highest].ceiling == 0 or best[k - 1].probability > bound * (1 + 1e-12):
             break
-        tried = block[: _next_words(work, position, depth, sources[highest], work.cursors[0, 0])]
+        tried = block[: _next_words(work, position, sources[highest], work.cursors[0, 0])]
         _try_block(work, position, depth, depth, position + 1, tried)
         count = _admit(tried, best, listed, count)
     if count == len(listed) or (floor > 0 and best[k - 1].probability <= floor * (1 + 1e-12)):

@@ -18,11 +18,10 @@ def ranks_by_adjusted(plan: Record) -> bool:
 
 
 @inline
-def step(
-    work: Work, context: Record, raw: int, adjusted: int, level: int, depth: int, levels: int
-) -> tuple[float, float]:
-    """A word's share and carry in a seen context of `level` words. Of `levels` contexts, `depth` were seen."""
-    plan, total = work.plan[0], context.raw_total
+def step(work: Work, position: int, raw: int, adjusted: int, level: int, levels: int) -> tuple[float, float]:
+    """A word's share and carry in a token's seen context of `level` words, which is one of `levels`."""
+    plan, context = work.plan[0], work.evidence[level, position]
+    total = context.raw_total
     if plan.kind == _KNESER_NEY:
         discounts, scale = plan.discounts[level], 1 / context.adjusted_total
         left_over = discounts[1] * context.ones + discounts[2] * context.twos + discounts[3] * context.more
@@ -31,10 +30,11 @@ def step(
         scale = 1 / (total + follower_count(context))
         return raw * scale, follower_count(context) * scale
     if plan.kind == _KATZ:
-        katz = work.katz[level]
+        katz = work.katz[level, position]
         return (raw - discount(plan, level, context, raw)) / (total + katz.spare), 0.0 if raw else katz.backoff
     if plan.kind == _INTERPOLATE:
-        return (plan.weights_from[level] if level == depth - 1 else plan.weights[level]) * raw / total, 1.0
+        longest_seen = level == levels - 1 or work.evidence[level + 1, position].raw_total == 0
+        return (plan.weights_from[level] if longest_seen else plan.weights[level]) * raw / total, 1.0
     if plan.kind == _ADD_K:
         return (raw / (total + plan.number), plan.number / (total + plan.number)) if level == levels - 1 else (0.0, 1.0)
     if plan.kind == _STUPID_BACKOFF:
@@ -53,31 +53,25 @@ def beyond(plan: Record, depth: int, levels: int) -> float:
 
 
 @inline
-def prepare(work: Work, position: int, matched: int, depth: int) -> None:
-    """Call this before `step` or `combine` on a gathered token's contexts."""
+def prepare(work: Work, start: int, stop: int) -> None:
+    """Call this on a range of gathered tokens, before anything else here."""
     if work.plan[0].kind == _KATZ:
-        weigh_contexts(work, position, matched, depth)
+        weigh_contexts(work, start, stop)
 
 
 @inline
-def combine(work: Work, position: int, counts: Records, column: int, depth: int, levels: int, unknown: bool) -> float:
-    """The probability, in a gathered token's contexts, of the word whose counts are `counts[:, column]`."""
+def estimate(work: Work, position: int, counts: Records, column: int, levels: int, unknown: bool) -> tuple[float, int]:
+    """The probability, in a gathered token's contexts, of the word whose counts are `counts[:, column]`.
+
+    With it comes the length of the longest n-gram that matched.
+    """
     plan = work.plan[0]
     probability, portion = (plan.unknown_base, plan.unknown_share) if unknown else (plan.base, 1.0)
-    for level in range(depth):
+    level = matched = 0
+    while level < levels and work.evidence[level, position].raw_total:
         word = counts[level, column]
-        share, carry = step(work, work.evidence[level, position], word.raw, word.adjusted, level, depth, levels)
+        share, carry = step(work, position, word.raw, word.adjusted, level, levels)
         probability = share * portion + carry * probability
-    return probability * beyond(plan, depth, levels)  # type: ignore[no-any-return]
-
-
-@inline
-def estimate(work: Work, position: int, levels: int, unknown: bool) -> tuple[float, int]:
-    """A gathered token's probability, and the length of the longest n-gram that matched."""
-    depth = matched = 0
-    # All levels and no early exit, which would be mispredicted.
-    for level in range(len(work.evidence)):
-        depth += work.evidence[level, position].raw_total > 0
-        matched += work.evidence[level, position].raw > 0
-    prepare(work, position, matched, depth)
-    return combine(work, position, work.evidence, position, depth, levels, unknown), max(matched, 1)
+        matched += word.raw > 0
+        level += 1
+    return probability * beyond(plan, level, levels), max(matched, 1)

@@ -1,6 +1,6 @@
 """Gather what the runs know of each token, for every length of context. All estimators start from this."""
 
-from streamlm.arrays import Array, Record, Records
+from streamlm.arrays import Array, Records
 from streamlm.native import clear, inline, routine
 from streamlm.query.plan import Work
 from streamlm.trie.node import copy_totals, open_node, point_at, read_totals
@@ -16,11 +16,11 @@ def _extend(tokens: Records, probes: Records, facts: Records, nodes: Array, go_o
         probe = probes[number]
         open_node(probe)
         aim(probe, probe, tokens[probe.owner].id)
+        read_totals(probe, facts[probe.owner])
     found = 0
     for number in range(len(probes)):
         probe = probes[number]
         position = probe.owner
-        read_totals(probe, facts[position])
         raw, adjusted, child = match(probe)
         if child >= 0:
             facts[position].raw, facts[position].adjusted, nodes[position] = raw, adjusted, child
@@ -46,7 +46,7 @@ def gather(work: Work, text: int, tokens: Records) -> None:
         copy_totals(unigrams[0], unigrams[position])
     for level in range(1, order):
         clear(evidence[level][:length])
-    clear(nodes[1:])
+    clear(nodes[1 : order - 1])
     for run in range(len(runs) if order > 1 else 0):
         count = 0
         for position in range(1, length):
@@ -73,33 +73,37 @@ def context_end(work: Work, level: int, run: int, position: int) -> int:
     return work.nodes[level - 1, run, position - 1] if level else work.runs[run].size  # type: ignore[no-any-return]
 
 
-@routine
-def enter_context(work: Work, level: int, position: int, totals: Record) -> int:
-    """Set the first row of cursors to `take` the followers of a seen context. Returns how many cursors."""
+@inline
+def enter_context(work: Work, level: int, position: int) -> int:
+    """Set the first row of cursors to `take` the followers of a token's seen context. Returns how many cursors."""
     count = 0
     for run in range(len(work.runs)):
         cursor = work.cursors[0, count]
         cursor.pieces, cursor.end = work.runs[run].pieces, context_end(work, level, run, position)
         count += cursor.end > 0
-    enter(work.cursors[0][:count], totals)
+    enter(work.cursors[0][:count], work.evidence[level, position])
     return count
 
 
 @routine
-def try_words(work: Work, level: int, position: int, count: int) -> None:
-    """Put in `trial[level]` the counts that the words of the first `entries` have in a gathered token's context."""
-    trial, probes, node = work.trial[level], work.probes, work.probes[BLOCK]
+def try_words(work: Work, level: int, count: int) -> None:
+    """Put in `trial[level]` the counts of the first `entries`' words, each in the context of the token at its `row`."""
+    trial, probes, entries, node = work.trial[level], work.probes, work.entries, work.probes[BLOCK]
     for number in range(count):
         trial[number].raw = trial[number].adjusted = 0
     for run in range(len(work.runs)):
-        end = context_end(work, level, run, position)
-        if end <= 0:
-            continue
-        point_at(node, work.runs[run].pieces, end)
-        open_node(node)
+        aimed = node.end = 0
         for number in range(count):
-            aim(probes[number], node, work.entries[number].word)
-        for number in range(count):
+            end = context_end(work, level, run, entries[number].row)
+            if end <= 0:
+                continue
+            if end != node.end:
+                point_at(node, work.runs[run].pieces, end)
+                open_node(node)
+            aim(probes[aimed], node, entries[number].word)
+            probes[aimed].owner = number
+            aimed += 1
+        for number in range(aimed):
             raw, adjusted, child = match(probes[number])
             if child >= 0:
-                trial[number].raw, trial[number].adjusted = raw, adjusted
+                trial[probes[number].owner].raw, trial[probes[number].owner].adjusted = raw, adjusted

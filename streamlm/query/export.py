@@ -38,15 +38,14 @@ def _weigh(plan_at: int, desk_at: int, words: Array, tokens: Records, logs: Arra
                 token = tokens[row * width + place]
                 token.id, token.place, token.known = words[first + row, place] if place < length else BOS, place, True
         gather(work, 0, tokens[: rows * width])
+        prepare(work, 0, rows * width)
         for row in range(rows):
             last = row * width + length - 1
-            probability = estimate(work, last, length, False)[0]
+            probability = estimate(work, last, work.evidence, last, length, False)[0]
             logs[first + row] = _NEVER if tokens[last].id == BOS else min(math.log10(probability), 0.0)
             if width > length:
-                context, carry = work.evidence[length, last + 1], 1.0
-                if context.raw_total:
-                    prepare(work, last + 1, length, width)
-                    carry = step(work, context, 0, 0, length, width, width)[1]
+                followed = work.evidence[length, last + 1].raw_total > 0
+                carry = step(work, last + 1, 0, 0, length, width)[1] if followed else 1.0
                 backoffs[first + row] = math.log10(carry)
 
 

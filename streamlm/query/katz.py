@@ -3,14 +3,16 @@
 import numpy as np
 
 from streamlm.arrays import Record
-from streamlm.native import array_at, inline, routine, shift_right, wrapping_multiply
+from streamlm.native import inline, load, routine, shift_right, store, wrapping_multiply
 from streamlm.query.evidence import context_end, enter_context, try_words
-from streamlm.query.plan import MEMO_SLOTS, TOP_COUNT, Work
+from streamlm.query.plan import TOP_COUNT, Work
 from streamlm.trie.search import BLOCK
 from streamlm.trie.walk import take
 
 _MEMO_FOLLOWERS = 4  # a context with fewer is quicker to work out again
+_DEAR_FOLLOWERS = 24
 _SPARE, _BACKOFF = 0, 1
+_UNKNOWN = -1.0
 
 
 @inline
@@ -24,79 +26,118 @@ def discount(plan: Record, level: int, context: Record, count: int) -> float:
     return plan.discounts[level, min(count, TOP_COUNT)] if follower_count(context) < plan.vocabulary else 0.0
 
 
-@routine
-def _find_spare(work: Work, level: int, position: int) -> float:
-    """1 if no follower is discounted. Adding that to the total leaves something for the words not seen."""
-    cursors = work.cursors[0][: enter_context(work, level, position, work.trial[0, 0])]
-    while take(cursors, work.entries[0], work.cursors[1]):
-        if work.plan[0].discounts[level, min(work.entries[0].raw, TOP_COUNT)]:
-            return 0.0
-    return 1.0
+@inline
+def _memo_cell(work: Work, level: int, position: int, figure: int) -> tuple[int, int]:
+    """The address at which the plan remembers a figure of a context, and its key.
 
-
-@routine
-def _find_backoff(work: Work, level: int, position: int) -> float:
-    """What the context leaves over, divided by what the shorter context gives to the words that this one lacks."""
-    plan, context, shorter = work.plan[0], work.evidence[level, position], work.evidence[level - 1, position]
-    cursors = work.cursors[0][: enter_context(work, level, position, work.trial[0, 0])]
-    # Whole counts and discounts are summed apart, or the difference of two large sums would lose its digits.
-    taken, uncovered, taken_below = work.katz[level].spare, shorter.raw_total, work.katz[level - 1].spare
-    count = BLOCK
-    while count == BLOCK:
-        count = 0
-        while count < BLOCK and take(cursors, work.entries[count], work.cursors[1]):
-            count += 1
-        try_words(work, level - 1, position, count)
-        for number in range(count):
-            below = work.trial[level - 1, number].raw
-            taken += discount(plan, level, context, work.entries[number].raw)
-            taken_below += discount(plan, level - 1, shorter, below)
-            uncovered -= below
-    left_over = taken / (context.raw_total + work.katz[level].spare)
-    return left_over * (shorter.raw_total + work.katz[level - 1].spare) / (uncovered + taken_below)  # type: ignore[no-any-return]
-
-
-@routine
-def _remembered(work: Work, level: int, position: int, figure: int) -> float:
-    """A figure of a context, from the plan's memo if it is there.
-
-    Threads share the memo without a lock: a slot holds the value and the key XOR the value, so a torn one misses.
+    Threads share the memo without a lock: a cell holds the value and the key XOR the value, so a torn one misses.
     """
     run = 0
     while context_end(work, level, run, position) <= 0:
         run += 1
     key = (context_end(work, level, run, position) * len(work.runs) + run) * 2 + figure
-    slot = work.plan[0].memo + 16 * (shift_right(wrapping_multiply(key, 0x2545F4914F6CDD1D), 40) & (MEMO_SLOTS - 1))
-    cell = array_at(slot, (2,), np.int64)
-    worthwhile = follower_count(work.evidence[level, position]) >= _MEMO_FOLLOWERS
-    if worthwhile:
-        bits = cell[0]
-        if bits ^ cell[1] == key:
-            return np.int64(bits).view(np.float64)
-    value = _find_spare(work, level, position) if figure == _SPARE else _find_backoff(work, level, position)
-    if worthwhile:
+    slot = shift_right(wrapping_multiply(key, 0x2545F4914F6CDD1D), 32) & (work.plan[0].memo_slots - 1)
+    # Wide contexts are dear to work out and few, so they have cells of their own.
+    slot = slot & -2 | (follower_count(work.evidence[level, position]) >= _DEAR_FOLLOWERS)
+    return work.plan[0].memo + 16 * slot, key
+
+
+@inline
+def _recall(work: Work, level: int, position: int, figure: int) -> float:
+    if follower_count(work.evidence[level, position]) < _MEMO_FOLLOWERS:
+        return _UNKNOWN
+    cell, key = _memo_cell(work, level, position, figure)
+    bits = load(cell)
+    return np.int64(bits).view(np.float64) if bits ^ load(cell + 8) == key else _UNKNOWN
+
+
+@inline
+def _remember(work: Work, level: int, position: int, figure: int, value: float) -> float:
+    if follower_count(work.evidence[level, position]) >= _MEMO_FOLLOWERS:
+        cell, key = _memo_cell(work, level, position, figure)
         bits = np.float64(value).view(np.int64)
-        cell[0], cell[1] = bits, bits ^ key
+        store(cell, bits)
+        store(cell + 8, bits ^ key)
     return value
 
 
+@inline
+def _spare(work: Work, level: int, position: int) -> float:
+    """1 if no follower is discounted. Adding that to the total leaves something for the words not seen."""
+    context, discounts = work.evidence[level, position], work.plan[0].discounts[level]
+    if level == 0:
+        return 0.0 if work.plan[0].unigram_discount else 1.0
+    # The least count is at most the mean, and at most this token's.
+    if discounts[min(int(context.raw_total / follower_count(context)), context.raw or TOP_COUNT, TOP_COUNT)]:
+        return 0.0
+    spare = _recall(work, level, position, _SPARE)
+    if spare != _UNKNOWN:
+        return spare
+    cursors, entry, spare = work.cursors[0][: enter_context(work, level, position)], work.entries[BLOCK], 1.0
+    while spare and take(cursors, entry, work.cursors[1]):
+        spare = 0.0 if discounts[min(entry.raw, TOP_COUNT)] else 1.0
+    return _remember(work, level, position, _SPARE, spare)
+
+
 @routine
-def weigh_contexts(work: Work, position: int, matched: int, depth: int) -> None:
-    """Fill `work.katz` for a token that `depth` contexts may back off through, and that the first `matched` have."""
-    plan = work.plan[0]
-    for level in range(max(matched - 1, 0), depth):
-        context, katz = work.evidence[level, position], work.katz[level]
-        followers = follower_count(context)
-        if followers >= plan.vocabulary:
-            katz.spare, katz.backoff = 0.0, 1.0
-            continue
-        if level == 0:
-            katz.spare = plan.unigram_discount == 0
-            left_over = (plan.unigram_discount + katz.spare) / (context.raw_total + katz.spare)
-            katz.backoff = left_over * plan.vocabulary / (plan.vocabulary - followers)
-            continue
-        # The least count is at most the mean, and at most this token's.
-        least = min(context.raw_total // followers, context.raw or TOP_COUNT, TOP_COUNT)
-        katz.spare = 0.0 if plan.discounts[level, least] else _remembered(work, level, position, _SPARE)
-        if level >= matched:
-            katz.backoff = _remembered(work, level, position, _BACKOFF)
+def _add_followers(work: Work, level: int, count: int) -> None:
+    """Add the first `entries` to the sums of the contexts that they follow."""
+    try_words(work, level - 1, count)
+    for number in range(count):
+        entry, below = work.entries[number], work.trial[level - 1, number].raw
+        katz = work.katz[level, entry.row]
+        katz.taken += discount(work.plan[0], level, work.evidence[level, entry.row], entry.raw)
+        katz.taken_below += discount(work.plan[0], level - 1, work.evidence[level - 1, entry.row], below)
+        katz.covered += below
+
+
+@inline
+def _backoff(work: Work, level: int, position: int) -> float:
+    """What the context leaves over, divided by what the shorter context gives to the words that this one lacks."""
+    katz, total = work.katz[level, position], work.evidence[level, position].raw_total
+    spare_below, total_below = work.katz[level - 1, position].spare, work.evidence[level - 1, position].raw_total
+    # Whole counts and discounts are summed apart, or the difference of two large sums would lose its digits.
+    lacking = (total_below - katz.covered + (katz.taken_below + spare_below)) / (total_below + spare_below)
+    return (katz.taken + katz.spare) / (total + katz.spare) / lacking  # type: ignore[no-any-return]
+
+
+@inline
+def _start(work: Work, level: int, position: int) -> None:
+    """Set a context's figures. Its back-off weight stays _UNKNOWN if it is needed and its followers must be summed."""
+    plan, context, katz = work.plan[0], work.evidence[level, position], work.katz[level, position]
+    katz.spare, katz.backoff = 0.0, 1.0
+    passed_over = level + 1 < plan.order and work.evidence[level + 1, position].raw > 0
+    if context.raw_total == 0 or passed_over or follower_count(context) >= plan.vocabulary:
+        return
+    katz.spare = _spare(work, level, position)
+    if level == 0:
+        left_over = (plan.unigram_discount + katz.spare) / (context.raw_total + katz.spare)
+        katz.backoff = left_over * plan.vocabulary / (plan.vocabulary - follower_count(context))
+    elif context.raw == 0:
+        katz.backoff = _recall(work, level, position, _BACKOFF)
+        katz.taken, katz.taken_below, katz.covered = 0.0, 0.0, 0
+
+
+@routine
+def weigh_contexts(work: Work, start: int, stop: int) -> None:
+    """Fill `work.katz` for a range of gathered tokens. Their contexts' followers are looked up a block at a time."""
+    for level in range(work.plan[0].order):
+        for position in range(start, stop):
+            _start(work, level, position)
+        count = 0
+        for position in range(start, stop):
+            if work.katz[level, position].backoff != _UNKNOWN:
+                continue
+            cursors = work.cursors[0][: enter_context(work, level, position)]
+            while take(cursors, work.entries[count], work.cursors[1]):
+                work.entries[count].row = position
+                count += 1
+                if count == BLOCK:
+                    _add_followers(work, level, count)
+                    count = 0
+        if count:
+            _add_followers(work, level, count)
+        for position in range(start, stop):
+            katz = work.katz[level, position]
+            if katz.backoff == _UNKNOWN:
+                katz.backoff = _remember(work, level, position, _BACKOFF, _backoff(work, level, position))

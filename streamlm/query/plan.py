@@ -18,9 +18,9 @@ from streamlm.trie.node import CURSOR, ENTRY, FACTS
 from streamlm.trie.search import BLOCK
 
 TOP_COUNT = KATZ_LIMIT + 1  # counts from here up share a discount
-MEMO_SLOTS = 1 << 18
+_MOST_MEMO_BITS = 20
 _PLAN = record(
-    fields("i8", "order runs run_count kind vocabulary memo"),
+    fields("i8", "order runs run_count kind vocabulary memo memo_slots"),
     fields("f8", "base"),  # every word's probability before the unigrams have their say
     fields("f8", "unseen_carry"),  # what a context that was never seen does to the probability
     fields("f8", "unknown_base unknown_share"),  # for <unk>, which may stand for many words
@@ -29,8 +29,9 @@ _PLAN = record(
     [("discounts", "f8", (MAX_ORDER, TOP_COUNT + 1))],  # by level and count
     [("weights", "f8", (MAX_ORDER,)), ("weights_from", "f8", (MAX_ORDER,))],  # a level's, and with all above it
 )
-# Katz's two figures for a context: what is added to its total, and its back-off weight.
-_KATZ = record(fields("f8", "spare backoff"))
+# Katz's two figures for a context: what is added to its total, and its back-off weight. Then sums over its followers:
+# of their discounts, and of their discounts and counts in the shorter context.
+_KATZ = record(fields("f8", "spare backoff taken taken_below"), fields("i8", "covered"))
 _DESK = record(fields("i8", "evidence trial katz probes entries nodes cursors"))
 _SPARE_DESK_RUNS = 32
 
@@ -47,7 +48,7 @@ class Work(NamedTuple):
     runs: Records
     evidence: Records  # FACTS by [level, position in the block]
     trial: Records  # the same, for words tried in one context
-    katz: Records  # by level
+    katz: Records  # by [level, position]
     probes: Records
     entries: Records
     nodes: Array  # by [level, run, position]: the end of the node of the n-gram that ends there, if above 0
@@ -62,9 +63,9 @@ def open_work(plan_at: int, desk_at: int) -> Work:
         array_at(plan.runs, (plan.run_count,), RUN),
         array_at(desk.evidence, (plan.order, BLOCK), FACTS),
         array_at(desk.trial, (plan.order, BLOCK), FACTS),
-        array_at(desk.katz, (plan.order,), _KATZ),
+        array_at(desk.katz, (plan.order, BLOCK), _KATZ),
         array_at(desk.probes, (BLOCK + 1,), CURSOR),
-        array_at(desk.entries, (BLOCK,), ENTRY),
+        array_at(desk.entries, (BLOCK + 1,), ENTRY),
         array_at(desk.nodes, (plan.order, plan.run_count, BLOCK), np.int64),
         array_at(desk.cursors, (2, plan.run_count), CURSOR),
     )
@@ -76,9 +77,9 @@ class Desk:
         self._buffers = (
             np.empty(MAX_ORDER * BLOCK, FACTS),
             np.empty(MAX_ORDER * BLOCK, FACTS),
-            np.zeros(MAX_ORDER, _KATZ),
+            np.empty(MAX_ORDER * BLOCK, _KATZ),
             np.empty(BLOCK + 1, CURSOR),
-            np.empty(BLOCK, ENTRY),
+            np.empty(BLOCK + 1, ENTRY),
             np.empty(MAX_ORDER * runs * BLOCK, np.int64),
             np.empty(2 * runs, CURSOR),
         )
@@ -125,10 +126,12 @@ class Plan:
         if padded < manifest.vocabulary:
             raise UsageError(f"the model's vocabulary is already {manifest.vocabulary:,}; pad to that size or more")
         is_katz = self.kind == Kind.KATZ
-        self._memo, self._record = np.zeros(2 * MEMO_SLOTS * is_katz, np.int64), np.zeros(1, _PLAN)
+        slots = 1 << min(manifest.tokens.bit_length(), _MOST_MEMO_BITS) if is_katz else 0
+        self._memo, self._record = np.zeros(2 * slots, np.int64), np.zeros(1, _PLAN)
         self.address, plan = address(self._record), self._record[0]
         plan["order"], plan["kind"], plan["vocabulary"] = self.order, self.kind, manifest.vocabulary
         plan["runs"], plan["run_count"], plan["memo"] = address(self.runs), len(self.runs), address(self._memo)
+        plan["memo_slots"] = slots
         # Katz gives all unknown words together their Good-Turing share, however many they are.
         _fill_estimator(plan, manifest, smoothing, manifest.vocabulary if is_katz else padded)
         plan["unknown_share"] = 1 / (padded - manifest.vocabulary + 1)

@@ -9,7 +9,7 @@ import numpy as np
 from streamlm.arrays import Record, Records, address, fields, line_count, record
 from streamlm.layout import BOS, MARKERS, UNK
 from streamlm.native import array_at, inline, kernel, machine_code, start_of
-from streamlm.query.estimators import estimate
+from streamlm.query.estimators import estimate, prepare
 from streamlm.query.evidence import gather
 from streamlm.query.plan import Plan, open_work
 from streamlm.results import TokenScore
@@ -66,11 +66,13 @@ def _score(text: bytes, ends: int, plan_at: int, desk_at: int, workspace_at: int
         start = done - min(tokens[done].place, order - 1)
         stop = min(start + BLOCK, length)
         gather(work, start_of(text), tokens[start:stop])
+        prepare(work, done - start, stop - start)
         for position in range(done, stop):
             token, result = tokens[position], scored[position]
             levels = min(token.place + 1, order)
-            result.probability, result.matched = estimate(work, position - start, levels, token.id == UNK)
-            longest = work.evidence[levels - 1, position - start]
+            at = position - start
+            result.probability, result.matched = estimate(work, at, work.evidence, at, levels, token.id == UNK)
+            longest = work.evidence[levels - 1, at]
             result.count, result.context_total = longest.raw, longest.raw_total
         done = stop
     start = 0

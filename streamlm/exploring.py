@@ -14,7 +14,7 @@ import numpy as np
 
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError, InputError, UsageError
-from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, RAW_TALLY, SKIP_BLANK
+from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, SKIP_BLANK
 from streamlm.outfile import writing
 from streamlm.progress import Progress
 from streamlm.questions import Lines, Questions, _perplexity, _scorer, blocks_of, check_not_empty
@@ -34,7 +34,7 @@ def _query(name: str) -> Any:
     return importlib.import_module(f"streamlm.query.{name}")
 
 
-def _check_at_least(least: int, **values: int | None) -> None:
+def check_at_least(least: int, **values: int | None) -> None:
     for name, value in values.items():
         if value is not None and not (isinstance(value, int | np.integer) and value >= least):
             raise UsageError(f"{name.replace('_', '-')} cannot be {value!r}; use a whole number from {least} up")
@@ -60,7 +60,7 @@ class Exploring(Questions):
         self, text: Line = "", k: int = 10, *, prefix: str = "", smoothing: str = DEFAULT_SMOOTHING
     ) -> list[Prediction]:
         """The k likeliest words after a line as typed so far, of those that start with `prefix`. </s> is among them."""
-        _check_at_least(1, k=k)
+        check_at_least(1, k=k)
         prefix = prefix and self._tokenizer.line([self._tokenizer.prefix(prefix)]).decode()[:-1]
         best = self._read(_predict, self._tokenizer.line(text), k, prefix, smoothing)
         return [Prediction(self._tokenizer.readable(word), probability) for word, probability in best]
@@ -76,7 +76,7 @@ class Exploring(Questions):
         smoothing: str = DEFAULT_SMOOTHING,
     ) -> list[str]:
         """`n` lines that start with the prompt. A lower temperature favours likely words, and 0 takes the likeliest."""
-        _check_at_least(0, n=n, seed=seed, max_tokens=max_tokens)
+        check_at_least(0, n=n, seed=seed, max_tokens=max_tokens)
         if not 0 <= temperature < math.inf:
             raise UsageError(f"the temperature cannot be {temperature}; use 0 or more, where 1 is the model's own")
         line, chance = self._tokenizer.line(prompt), np.random.default_rng(seed)
@@ -122,8 +122,8 @@ class Exploring(Questions):
         return (line for block in each(lambda block: chosen(block, block), blocks_of(lines)) for line in block)
 
     def _stored_vocabulary(self, top: int | None, min_count: int | None, count: int | None) -> list[tuple[str, int]]:
-        _check_at_least(1, top=top)
-        _check_at_least(0, min_count=min_count, count=count)
+        check_at_least(1, top=top)
+        check_at_least(0, min_count=min_count, count=count)
         least, most = max(min_count or 0, count or 0), sys.maxsize if count is None else count
         listed: list[tuple[str, int]] = self._read(_query("listing").vocabulary, top, least, most)
         return listed
@@ -137,7 +137,7 @@ class Exploring(Questions):
 
     def ngrams(self, order: int | None = None, k: int = 20, *, context: Line = "") -> list[NgramCount]:
         """The k most frequent n-grams of an order that start with `context`. By default they are one word longer."""
-        _check_at_least(1, order=order, k=k)
+        check_at_least(1, order=order, k=k)
         line = self._tokenizer.line(context)
 
         def frequent(view: View) -> list[tuple[str, int]]:
@@ -203,7 +203,7 @@ class Exploring(Questions):
             view, plan = frozen._read(lambda view: (view, _scorer(view, smoothing).plan))
             if format == "arpa":
                 export.check_arpa_form(plan)
-            done, total = 0, int(view.manifest.tallies[:, RAW_TALLY].sum())
+            done, total = 0, sum(view.manifest.ngrams)
             with writing(file) as write:
                 for text, ngrams in export.arpa_blocks(view, plan) if format == "arpa" else export.count_blocks(view):
                     write(text)

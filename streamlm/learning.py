@@ -89,6 +89,12 @@ class Learning(Questions):
             reader = sources[0]
         else:
             reader = Reader(sources, progress=progress, **reading)  # type: ignore[arg-type]
+        if "counts" in reader.formats:
+            from streamlm.ingest.countfiles import load_counts
+
+            learnt = load_counts(self._store, reader, again=again)
+            writer.finish(progress)
+            return learnt
         feed = Feed(reader, self._store, writer, again=again, stop=stop, pace=pace)
         load(feed, writer, self._tokenizer, self.order)
         writer.finish(progress)

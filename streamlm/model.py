@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from streamlm.errors import UsageError
-from streamlm.exploring import Exploring
+from streamlm.exploring import Exploring, check_at_least
 from streamlm.learning import Learning, refuse_closed
 from streamlm.progress import Progress
-from streamlm.questions import check_not_empty
+from streamlm.questions import Lines, blocks_of, check_not_empty
+from streamlm.results import Learnt
 from streamlm.settings import Options, Settings, check_agreement, given
 from streamlm.sources import Source
 from streamlm.store import folder as folders
@@ -116,6 +117,48 @@ class Model(Learning, Exploring):
                 words = closing.stored_forms(read_words(vocab), self._tokenizer)
             closing.restrict(frozen._read(lambda view: view), Path(new).absolute(), words, progress)
         return Model(new, write=True)
+
+    def forget(self, lines: Lines, *, progress: Progress | None = None) -> Learnt:
+        """Take learnt text out, leaving the model that never saw it. If the counts do not hold it, nothing changes."""
+        self._writer()
+        if self._settings.trace:
+            raise UsageError("a model of traces cannot forget lines; learn the rest into a new folder")
+        from streamlm.ingest import reshaping
+
+        return reshaping.forget(self._store, map(self._tokenizer.lines, blocks_of(lines)), progress)
+
+    def prune(self, min_count: int, *, progress: Progress | None = None) -> int:
+        """Drop the n-grams of order 2 and up that were seen fewer times than this. Returns how many."""
+        check_at_least(1, min_count=min_count)
+        self._writer()
+        from streamlm.ingest import reshaping
+
+        return reshaping.prune(self._store, min_count, progress)
+
+    def merge(self, *others: "Source | Model", progress: Progress | None = None) -> Learnt:
+        """Add other models' counts in one commit, as if their text had been learnt here."""
+        writer = self._writer()
+        from streamlm.ingest import reshaping
+
+        with contextlib.ExitStack() as stack:
+            views = []
+            for other in others:
+                model = other if isinstance(other, Model) else stack.enter_context(Model(other))
+                if model._store is self._store:
+                    raise UsageError(f"{model.path} is the model to merge into; name it only once")
+                if model._settings != self._settings:
+                    differing = next(
+                        name
+                        for name in Settings.__struct_fields__
+                        if getattr(model._settings, name) != getattr(self._settings, name)
+                    )
+                    raise UsageError(
+                        f"{model.path} has another {differing} than {self.path}; merge only models made alike"
+                    )
+                views.append(stack.enter_context(model.snapshot())._read(lambda view: view))
+            learnt = reshaping.merge(self._store, views, progress)
+        writer.finish(progress)
+        return learnt
 
     def compact(self, *, progress: Progress | None = None) -> None:
         """Merge everything into one run, which is the smallest and fastest form. Readers and writers carry on."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError, InputError, UsageError
-from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, RAW_TALLY, SKIP_BLANK, UNK
+from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, SKIP_BLANK, UNK
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
 from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts, parse
@@ -100,8 +100,6 @@ class Questions:
 
     def stats(self) -> Stats:
         manifest = self._read(lambda view: view.manifest)
-        ngrams = manifest.tallies[:, RAW_TALLY].sum(axis=1).tolist()
-        ngrams[0] += manifest.lines > 0  # <s>
         return Stats(
             order=self.order,
             tokenizer=self._settings.tokenizer,
@@ -109,7 +107,8 @@ class Questions:
             tokens=manifest.tokens,
             vocabulary=manifest.vocabulary,
             closed_vocabulary=manifest.closed_vocabulary is not None,
-            ngrams=ngrams,
+            ngrams=manifest.ngrams,
+            pruned=manifest.pruned,
             bytes=self._store.file_bytes(),
             live_bytes=sum(run.size for run in manifest.runs),
             runs=len(manifest.runs),

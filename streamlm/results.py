@@ -20,6 +20,7 @@ class Stats(msgspec.Struct, frozen=True):
     vocabulary: int
     closed_vocabulary: bool
     ngrams: list[int]
+    pruned: int  # the highest least count that it was pruned to, or 0
     bytes: int  # the file
     live_bytes: int  # the part of it that holds counts
     runs: int

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import streamlm
+from streamlm.trie.count import count_batch
 
 pytest.register_assert_rewrite("support")
 settings.register_profile(
@@ -20,3 +22,13 @@ def chat(path):
     with streamlm.open(path, write=True, order=3) as model:
         model.add(["I want to go", "I want to stay", "you want to go home"])
         yield model
+
+
+@pytest.fixture(scope="session")
+def twins():
+    """Pairs of words with the same hash."""
+    batch = count_batch("".join(f"x{number}\n" for number in range(400_000)).encode(), 1)
+    spelt = [batch.text[start : start + size].decode() for start, size in batch.words[["start", "size"]].tolist()]
+    pairs = [(spelt[at], spelt[at + 1]) for at in np.flatnonzero(np.diff(batch.words["id"]) == 0)]
+    assert len(pairs) >= 5
+    return pairs

@@ -21,6 +21,7 @@ creation_options = options.together(
     click.option(
         "--mask", metavar="NAME=REGEX", multiple=True, help="Read each match as <NAME>. Repeatable; fixed at creation."
     ),
+    click.option("--vocab", metavar="FILE", help="Learn only these words, and the rest as <unk>. Fixed at creation."),
 )
 resuming_options = options.together(
     click.option("--follow", "-f", is_flag=True, help="Go on as files grow, appear and are rotated, until a signal."),
@@ -30,7 +31,7 @@ resuming_options = options.together(
 
 def take_settings(given: dict[str, Any]) -> dict[str, Any]:
     """Remove and return the options that are for `streamlm.open`."""
-    return {name: given.pop(name) for name in Options.__annotations__ if name in given}
+    return {name: given.pop(name) for name in (*Options.__annotations__, "vocab") if name in given}
 
 
 @click.command()

@@ -17,6 +17,8 @@ def _stats_text(stats: streamlm.Stats) -> str:
         "file": size_text(stats.bytes),
         "counts": f"{size_text(stats.live_bytes)} in {stats.runs} run{'' if stats.runs == 1 else 's'}",
     }
+    if stats.pruned:
+        rows["pruned"] = f"n-grams seen fewer than {stats.pruned} times have been dropped"
     width = len(f"{max(stats.ngrams):,}")
     for order, (ngrams, discounts) in enumerate(zip(stats.ngrams, stats.discounts, strict=True), 1):
         taken = f"{discounts.one:.3f} {discounts.two:.3f} {discounts.more:.3f}"

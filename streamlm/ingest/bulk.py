@@ -3,18 +3,13 @@
 import contextlib
 import logging
 
-import numpy as np
-
-from streamlm.arrays import line_count
 from streamlm.errors import InputError
+from streamlm.ingest.counting import batch_share
 from streamlm.ingest.feed import Feed
 from streamlm.ingest.writer import Writer
 from streamlm.sources import Block
 from streamlm.text.tokenizers import Tokenizer
 
-# Memory follows a batch's tokens times the order.
-_BATCH_NGRAMS = 10_000_000
-_BATCH_BYTES = 32 << 20
 _log = logging.getLogger("streamlm")
 
 
@@ -37,8 +32,7 @@ def tokenized(block: Block, tokenizer: Tokenizer) -> bytes:
 def load(feed: Feed, writer: Writer, tokenizer: Tokenizer, order: int) -> None:
     def prepare(block: Block) -> tuple[bytes, float]:
         text = tokenized(block, tokenizer)
-        tokens = int(np.count_nonzero(np.frombuffer(text, np.uint8) <= 0x20)) + 2 * line_count(text)
-        return text, max(tokens * max(order, 3) / _BATCH_NGRAMS, len(text) / _BATCH_BYTES)
+        return text, batch_share(text, order)
 
     deliveries = feed.deliveries(prepare, lambda texts: writer.count(b"".join(texts)) if texts else None)
     with contextlib.closing(deliveries):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streamlm.errors import UsageError
 from streamlm.ingest.counting import counter_for
 from streamlm.ingest.staging import staged
-from streamlm.ingest.windows import batches_of, windows_of
+from streamlm.ingest.windows import batches_of, check_source, windows_of
 from streamlm.layout import EXACT, MARKERS
 from streamlm.progress import Progress
 from streamlm.store import folder as folders
@@ -38,6 +38,7 @@ def close_vocabulary(store: Store, words: Iterable[str], *, may_write: bool = Tr
             if not stage.manifest.runs:
                 stage.add([count_batch(text, stage.manifest.settings.order, np.zeros(len(listed), np.int64))])
                 stage.manifest = replace(stage.manifest, closed_vocabulary=digest)
+                stage.publish()
     if (stored := store.manifest().closed_vocabulary) != digest:
         raise UsageError(
             f"{store.folder} was created with {'another' if stored else 'an open'} vocabulary; "
@@ -48,8 +49,7 @@ def close_vocabulary(store: Store, words: Iterable[str], *, may_write: bool = Tr
 def restrict(source: View, target: Path, words: Iterable[str], progress: Progress | None) -> None:
     """`source` is pinned."""
     settings = source.manifest.settings
-    for run in source.mapped.values():
-        run.verify_all()
+    check_source(source)
     with folders.building(target) as scratch:
         folders.create(scratch, settings)
         store = Store.acquire(scratch)
@@ -57,5 +57,6 @@ def restrict(source: View, target: Path, words: Iterable[str], progress: Progres
             close_vocabulary(store, words)
             with staged(store) as stage:
                 stage.add(batches_of(windows_of(source, progress), settings.order, counter_for(store)))
+                stage.publish()
         finally:
             store.release()

@@ -3,6 +3,8 @@
 The file's windows are counted apart from the model, and every line is compared with the result before any is learnt.
 """
 
+import itertools
+import logging
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,20 +12,23 @@ from dataclasses import dataclass
 from typing import IO, NoReturn
 
 import numpy as np
+import xxhash
 
 from streamlm.arrays import Array
-from streamlm.errors import InputError
+from streamlm.errors import InputError, UsageError
 from streamlm.ingest.counting import counter_for
 from streamlm.ingest.staging import Stage, Staged, staged
 from streamlm.ingest.windows import Windows, batches_of
-from streamlm.layout import BOS, EOS, EXACT, RAW_TALLY
+from streamlm.layout import BOS, EOS, EXACT
 from streamlm.query.plan import Plan
 from streamlm.query.scoring import Scorer
 from streamlm.results import Learnt
 from streamlm.settings import Settings
 from streamlm.smoothing import Kind, Smoothing
+from streamlm.sources import Block, Reader
 from streamlm.store.folder import reporting
 from streamlm.store.store import Store
+from streamlm.store.values import state_key
 from streamlm.text.tokenizers import Tokenizer
 from streamlm.trie.count import Batch, count_batch, split_lines
 from streamlm.trie.node import MAX_COUNT
@@ -137,9 +142,7 @@ def _checked(store: Store, name: str, blocks: Iterable[Sequence[str]]) -> Stage:
             if not stage.manifest.tokens:
                 block.refuse(int(block.counts.argmax()), f"is counted, but there are no {order}-grams")
             listed += stage.read(_compare, block)
-        listed[0] -= stage.manifest.lines > 0
-        implied = stage.manifest.tallies[:, RAW_TALLY].sum(axis=1)
-        for level in np.flatnonzero(listed != implied).tolist():
+        for level in np.flatnonzero(listed != stage.manifest.ngrams).tolist():
             _refuse_missing(spool, level + 1)
             raise InputError(f"{name} lists a {level + 1}-gram twice; add up the counts of equal n-grams")
     if stage.manifest.tokens and not stage.manifest.lines:
@@ -147,10 +150,28 @@ def _checked(store: Store, name: str, blocks: Iterable[Sequence[str]]) -> Stage:
     return stage
 
 
-def load_counts(store: Store, files: Iterable[tuple[str, Iterable[Sequence[str]]]]) -> Learnt:
-    """Learn named files, each given as blocks of lines. They are committed together, if all are consistent."""
-    checked = [_checked(store, name, blocks) for name, blocks in files]
+def _digesting(blocks: Iterable[Block], digest: xxhash.xxh3_128) -> Iterator[Sequence[str]]:
+    for block in blocks:
+        digest.update(block.data)
+        yield block.texts
+
+
+def load_counts(store: Store, reader: Reader, *, again: bool) -> Learnt:
+    """Learn count files together, if all are consistent. One that was learnt before is left out, unless `again`."""
+    if reader.follow or reader.formats != {"counts"}:
+        raise UsageError("a count file is learnt whole; ingest it without --follow, and apart from text")
+    checked = []
+    for name, blocks in itertools.groupby(reader.records(), lambda block: block.source):
+        digest = xxhash.xxh3_128()
+        counted = _checked(store, name, _digesting(blocks, digest))
+        checked.append((name, state_key(f"counts {digest.hexdigest()}"), counted))
+    learnt = Learnt()
     with staged(store) as stage:
-        for each in checked:
-            stage.add_stage(each, counter_for(store))
-    return sum((Learnt(each.manifest.lines, each.manifest.tokens) for each in checked), Learnt())
+        for name, key, counted in checked:
+            if name in reader.paths and name not in reader.pipes and not again and store.get(key) is not None:
+                logging.getLogger("streamlm").info("%s was learnt before; --again learns it anew", name)
+                continue
+            stage.add_stage(counted, counter_for(store))
+            learnt += Learnt(counted.manifest.lines, counted.manifest.tokens)
+        stage.publish([(key, b"") for _, key, _ in checked])
+    return learnt

@@ -17,11 +17,13 @@ from streamlm.errors import StoreError
 from streamlm.ingest import merging
 from streamlm.ingest.counting import Counter, as_run
 from streamlm.ingest.windows import batches_of, windows_of
-from streamlm.layout import OVERLAP_BYTES, RUN
+from streamlm.layout import OVERLAP_BYTES, RAW_TALLY, RUN
+from streamlm.progress import Progress
 from streamlm.store.folder import reporting
 from streamlm.store.manifest import Draft, Manifest, Run
 from streamlm.store.pieces import Cutter, table_for
 from streamlm.store.store import Store
+from streamlm.store.values import Values
 from streamlm.store.view import View
 from streamlm.threads import ahead
 from streamlm.trie.count import Batch
@@ -69,10 +71,10 @@ class Stage:
 
         return self._store.read(run)
 
-    def _merged(self, spills: list[_Spill]) -> Iterator[tuple[Array, bool]]:
+    def _merged(self, spills: list[_Spill]) -> Iterator[Array]:
         merge = Merge(_records(spills), self.manifest.settings.order)
         while not merge.finished:
-            yield merge.advance(_PART_BYTES), merge.finished
+            yield merge.advance(_PART_BYTES)
 
     def add(self, batches: Iterable[Batch]) -> None:
         """The batches are made on another thread."""
@@ -82,7 +84,7 @@ class Stage:
                 self._spills.append(_Spill(self._store, [content]))
                 del batch, content
                 while count := len(merging.due([Run(0, spill.size) for spill in self._spills], bulk=True)):
-                    merged = _Spill(self._store, (part for part, _ in self._merged(self._spills[-count:])))
+                    merged = _Spill(self._store, self._merged(self._spills[-count:]))
                     self._spills[-count:] = [merged]
 
     def add_stage(self, other: "Stage", count: Counter) -> None:
@@ -95,20 +97,61 @@ class Stage:
             windows = windows_of(Staged(other.manifest, _records(other._spills)), None)
             self.add(batches_of(windows, self.manifest.settings.order, count))
 
-    def publish(self) -> None:
-        """Store the staged runs as a draft, and make it part of the model with the last commit."""
+    def publish(self, values: Values = ()) -> None:
+        """Commit the staged runs, as one, with the values."""
+        if self._spills:
+            self._store_run(
+                self._merged(self._spills), lambda run: replace(self.manifest, runs=(*self.manifest.runs, run)), values
+            )
+
+    def rewrite(self, least: int, progress: Progress | None) -> None:
+        """Commit the model's runs and the staged ones as one run, without the n-grams seen fewer than `least` times."""
+        manifest, store = self.manifest, self._store
+        # The map may move between commits, so the merge reads through tables of its own.
+        tables = store.read(lambda view: [each.table.copy() for each in view.mapped.values()])
+        runs = [(address(table), run.size) for table, run in zip(tables, manifest.runs, strict=True)]
+        inputs = np.concatenate((np.array(runs, RUN), _records(self._spills)))
+        drops_words = least == 1 and manifest.closed_vocabulary is None
+
+        def in_place(view: View, job: Callable[[], Result]) -> Result:
+            for table, each in zip(tables, view.mapped.values(), strict=True):
+                table[:] = each.table
+            return job()
+
+        store.read(lambda view: [each.verify_all() for each in view.mapped.values()])
+        merge = store.read(
+            in_place, lambda: Merge(inputs, manifest.settings.order, least=least, drops_words=drops_words)
+        )
+
+        def parts() -> Iterator[Array]:
+            done = 0
+            while not merge.finished:
+                yield (part := store.read(in_place, lambda: merge.advance(_PART_BYTES)))
+                done += len(part)
+                if progress:
+                    progress("writing", done, None)
+
+        def finished(run: Run) -> Manifest:
+            result = replace(merging.without_drafts(manifest, manifest.drafts), runs=(run,))
+            if least > 1:
+                dropped = manifest.tallies[1:, RAW_TALLY].sum(axis=1) - merge.kept[1:]
+                result = replace(result, pruned=max(least, manifest.pruned), dropped=(0, *dropped.tolist()))
+            return replace(result, retired=(*result.retired, *(each.id for each in manifest.runs)))
+
+        self._store_run(parts(), finished, ())
+
+    def _store_run(self, parts: Iterable[Array], finished: Callable[[Run], Manifest], values: Values) -> None:
+        """Store a run as a draft. The last commit puts the manifest in place that `finished` makes with it."""
         store, run = self._store, self.manifest.next_run
         draft, cutter = Draft(run, (), os.getpid(), time.time()), Cutter(run)
         try:
-            with contextlib.closing(ahead(self._merged(self._spills))) as parts:
-                for part, last in parts:
-                    stored, pieces = store.manifest(), cutter.cut(part, last=last)
-                    if last:
-                        runs = (*self.manifest.runs, Run(run, cutter.size))
-                        stored = replace(self.manifest, runs=runs, retired=stored.retired)
-                    else:
-                        stored = replace(stored, drafts=(*self.manifest.drafts, draft))
-                    store.commit(replace(stored, next_run=run + 1), pieces)
+            with contextlib.closing(ahead(parts)) as made:
+                for part in made:
+                    if pieces := cutter.cut(part, last=False):
+                        drafts = (*self.manifest.drafts, draft)
+                        store.commit(replace(store.manifest(), drafts=drafts, next_run=run + 1), pieces)
+            pieces = cutter.cut(np.empty(0, np.uint8), last=True)
+            store.commit(replace(finished(Run(run, cutter.size)), next_run=run + 1), [*pieces, *values])
         except BaseException:
             with contextlib.suppress(StoreError):
                 if draft in store.manifest().drafts:
@@ -118,10 +161,6 @@ class Stage:
 
 @contextlib.contextmanager
 def staged(store: Store) -> Iterator[Stage]:
-    """What is added in the block is committed at its end, all or nothing. Other writers wait meanwhile."""
+    """A stage on top of the model, for the caller to `publish` or `rewrite`. Other writers wait meanwhile."""
     with store.turn():
-        stage = Stage(store)
-        before = stage.manifest
-        yield stage
-        if stage.manifest is not before:
-            stage.publish()
+        yield Stage(store)

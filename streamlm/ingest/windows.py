@@ -8,24 +8,31 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from streamlm.arrays import Array
-from streamlm.ingest.counting import Counter
-from streamlm.layout import BOS, RAW_TALLY
+from streamlm.errors import UsageError
+from streamlm.ingest.counting import Counter, batch_share, gathered
+from streamlm.layout import BOS
 from streamlm.progress import Progress
 from streamlm.query.plan import Counts
+from streamlm.store.view import View
 from streamlm.trie.count import Batch
 from streamlm.trie.spell import spell_rows
 from streamlm.trie.walk import Walk
-
-_BATCH_NGRAMS = 10_000_000
-_BATCH_BYTES = 32 << 20
 
 # Lines that each hold one window, and their counts.
 Windows = tuple[bytes, Array]
 
 
+def check_source(view: View) -> None:
+    """Make sure that a model's windows say all that its text did."""
+    if view.manifest.pruned:
+        raise UsageError("a pruned model no longer has all its counts; start from one that was not pruned")
+    for run in view.mapped.values():
+        run.verify_all()
+
+
 def windows_of(counts: Counts, progress: Progress | None) -> Iterator[Windows]:
     order = counts.manifest.settings.order
-    done, total = 0, int(counts.manifest.tallies[:, RAW_TALLY].sum())
+    done, total = 0, sum(counts.manifest.ngrams)
     for length in range(1, order + 1):
         for words, found in Walk(counts.runs, length).chunks():
             chosen = (found["raw"] > 0) & ((words[:, 0] == BOS) | (length == order))
@@ -38,14 +45,6 @@ def windows_of(counts: Counts, progress: Progress | None) -> Iterator[Windows]:
 
 
 def batches_of(windows: Iterable[Windows], order: int, count: Counter) -> Iterator[Batch]:
-    texts: list[bytes] = []
-    counts: list[Array] = []
-    for text, found in windows:
-        texts.append(text)
-        counts.append(found)
-        # A window has about half as many n-grams for each of its tokens as text has.
-        if sum(map(len, counts)) * order * (order + 1) // 2 >= _BATCH_NGRAMS or sum(map(len, texts)) >= _BATCH_BYTES:
-            yield count(b"".join(texts), np.concatenate(counts))
-            texts, counts = [], []
-    if texts:
+    for group in gathered(windows, lambda part: batch_share(part[0], order)):
+        texts, counts = zip(*group, strict=True)
         yield count(b"".join(texts), np.concatenate(counts))

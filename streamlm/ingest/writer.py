@@ -11,12 +11,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamlm.arrays import address
-from streamlm.errors import InputError, StoreError
+from streamlm.errors import StoreError
 from streamlm.ingest import merging
-from streamlm.ingest.counting import counter_for
+from streamlm.ingest.counting import as_run, counter_for
 from streamlm.ingest.merging import STEP_BYTES, LongMerge, Pieces
 from streamlm.layout import RUN
-from streamlm.limits import MAX_WORDS
 from streamlm.progress import Progress
 from streamlm.results import Learnt
 from streamlm.store.manifest import Manifest, Run
@@ -26,8 +25,6 @@ from streamlm.store.values import Values
 from streamlm.store.view import View
 from streamlm.threads import ahead
 from streamlm.trie.count import Batch
-from streamlm.trie.encode import encode
-from streamlm.trie.join import join
 from streamlm.trie.merge import Merge
 
 # With more runs than this, learning waits for merging to catch up.
@@ -42,21 +39,9 @@ _log = logging.getLogger("streamlm")
 
 def _with_batch(view: View, batch: Batch, bulk: bool) -> tuple[Manifest, Pieces]:
     """The manifest and the pieces that add a batch. Small runs are merged with it in the same commit."""
-    manifest = view.manifest
-    history = join(batch, view.runs)
-    content, tallies = encode(batch, history)
+    manifest, content = as_run(batch, view.manifest, view.runs)
     run = Run(manifest.next_run, len(content))
-    manifest = replace(
-        manifest,
-        lines=manifest.lines + batch.lines,
-        tokens=manifest.tokens + batch.tokens,
-        words=manifest.words + len(history.words) - int(np.count_nonzero(history.words["known"])),
-        packed_tallies=(manifest.tallies + tallies).tobytes(),
-        runs=(*manifest.runs, run),
-        next_run=run.id + 1,
-    )
-    if manifest.words > MAX_WORDS:
-        raise InputError(f"a model holds at most {MAX_WORDS:,} distinct words; restrict its vocabulary")
+    manifest = replace(manifest, runs=(*manifest.runs, run), next_run=run.id + 1)
     inputs = merging.due(merging.free_runs(manifest), bulk=bulk)
     if inputs and sum(each.size for each in inputs) <= STEP_BYTES:
         for older in inputs[:-1]:

@@ -16,12 +16,14 @@ def _require(holds: object, what: str) -> None:
 
 def check_counts(counts: Counts, progress: Progress | None) -> None:
     manifest, order = counts.manifest, counts.manifest.settings.order
-    sizes = manifest.tallies[:, RAW_TALLY].sum(axis=1)
+    sizes = manifest.ngrams
     done = lines = tokens = words = 0
     for length in range(1, order + 1):
-        walk, tallies, continued = Walk(counts.runs, length), np.zeros_like(manifest.tallies[0]), 0
+        walk, tallies = Walk(counts.runs, length), np.zeros_like(manifest.tallies[0])
+        continued = listed = 0
         for ids, found in walk.chunks():
             raw, adjusted, opening = found["raw"], found["adjusted"], ids[:, 0] == BOS
+            listed += int(np.count_nonzero(raw))
             if length == 1:
                 lines, words = lines + int(raw[opening].sum()), words + int((ids >= FIRST_WORD).sum())
                 raw, adjusted, opening = raw[~opening], adjusted[~opening], opening[~opening]
@@ -33,8 +35,11 @@ def check_counts(counts: Counts, progress: Progress | None) -> None:
             continued += int(adjusted[~opening].sum())
             done += len(ids)
             if progress:
-                progress("n-grams", done, int(sizes.sum()))
+                progress("n-grams", done, sum(sizes))
         _require(not walk.faults, f"{length}-grams do not add up to their contexts' totals")
+        _require(listed == sizes[length - 1], f"number of {length}-grams is wrong")
+        if manifest.pruned:
+            continue  # the rest counts n-grams that are gone
         _require(np.array_equal(tallies, manifest.tallies[length - 1]), f"counts of counts are wrong at order {length}")
         _require(length == order or continued == sizes[length], f"continuation counts are wrong at order {length}")
     _require((lines, tokens, words) == (manifest.lines, manifest.tokens, manifest.words), "totals are not its counts'")

@@ -18,6 +18,22 @@ def ranks_by_adjusted(plan: Record) -> bool:
 
 
 @inline
+def _weight(work: Work, position: int, level: int, levels: int) -> float:
+    """A level's own weight, with what longer contexts pass down: all of it if unseen, else their pruned part."""
+    plan = work.plan[0]
+    weight, passed = plan.weights[level], 1.0
+    for longer in range(level + 1, plan.order):
+        context = work.evidence[longer, position]
+        if longer >= levels or context.raw_total == 0:
+            return weight + passed * plan.weights_from[longer]  # type: ignore[no-any-return]
+        if context.raw_dropped == 0:
+            break
+        passed *= context.raw_dropped / context.raw_total
+        weight += passed * plan.weights[longer]
+    return weight  # type: ignore[no-any-return]
+
+
+@inline
 def step(work: Work, position: int, raw: int, adjusted: int, level: int, levels: int) -> tuple[float, float]:
     """A word's share and carry in a token's seen context of `level` words, which is one of `levels`."""
     plan, context = work.plan[0], work.evidence[level, position]
@@ -25,21 +41,21 @@ def step(work: Work, position: int, raw: int, adjusted: int, level: int, levels:
     if plan.kind == _KNESER_NEY:
         discounts, scale = plan.discounts[level], 1 / context.adjusted_total
         left_over = discounts[1] * context.ones + discounts[2] * context.twos + discounts[3] * context.more
-        return (adjusted - discounts[min(adjusted, 3)]) * scale, left_over * scale
+        return (adjusted - discounts[min(adjusted, 3)]) * scale, (left_over + context.adjusted_dropped) * scale
     if plan.kind == _WITTEN_BELL:
         scale = 1 / (total + follower_count(context))
-        return raw * scale, follower_count(context) * scale
+        return raw * scale, (follower_count(context) + context.raw_dropped) * scale
     if plan.kind == _KATZ:
         katz = work.katz[level, position]
         return (raw - discount(plan, level, context, raw)) / (total + katz.spare), 0.0 if raw else katz.backoff
     if plan.kind == _INTERPOLATE:
-        longest_seen = level == levels - 1 or work.evidence[level + 1, position].raw_total == 0
-        return (plan.weights_from[level] if longest_seen else plan.weights[level]) * raw / total, 1.0
+        return _weight(work, position, level, levels) * raw / total, 1.0
     if plan.kind == _ADD_K:
-        return (raw / (total + plan.number), plan.number / (total + plan.number)) if level == levels - 1 else (0.0, 1.0)
+        scale = 1 / (total + plan.number)
+        return (raw * scale, (plan.number + context.raw_dropped) * scale) if level == levels - 1 else (0.0, 1.0)
     if plan.kind == _STUPID_BACKOFF:
         return raw / total, 0.0 if raw else plan.number
-    return raw / total, 0.0
+    return raw / total, context.raw_dropped / total
 
 
 @inline

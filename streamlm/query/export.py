@@ -8,7 +8,7 @@ import numpy as np
 
 from streamlm.arrays import Array, Records
 from streamlm.errors import UsageError
-from streamlm.layout import BOS, RAW_TALLY, UNK
+from streamlm.layout import BOS, UNK
 from streamlm.native import kernel
 from streamlm.query.estimators import estimate, prepare, step
 from streamlm.query.evidence import gather
@@ -70,7 +70,7 @@ def _arpa_ngrams(counts: Counts, length: int) -> Iterator[Array]:
 
 
 def arpa_blocks(counts: Counts, plan: Plan) -> Iterator[Block]:
-    sizes = [counts.manifest.vocabulary + 1, *counts.manifest.tallies[1:, RAW_TALLY].sum(axis=1)]
+    sizes = [counts.manifest.vocabulary + 1, *counts.manifest.ngrams[1:]]
     yield ("\\data\\\n" + "".join(f"ngram {n}={size}\n" for n, size in enumerate(sizes, 1))).encode(), 0
     for length in range(1, plan.order + 1):
         yield b"\n\\%d-grams:\n" % length, 0

@@ -55,7 +55,7 @@ def _recall(work: Work, level: int, position: int, figure: int) -> float:
 def _remember(work: Work, level: int, position: int, figure: int, value: float) -> float:
     if follower_count(work.evidence[level, position]) >= _MEMO_FOLLOWERS:
         cell, key = _memo_cell(work, level, position, figure)
-        bits = np.float64(value).view(np.int64)
+        bits = int(np.float64(value).view(np.int64))
         store(cell, bits)
         store(cell + 8, bits ^ key)
     return value
@@ -67,6 +67,8 @@ def _spare(work: Work, level: int, position: int) -> float:
     context, discounts = work.evidence[level, position], work.plan[0].discounts[level]
     if level == 0:
         return 0.0 if work.plan[0].unigram_discount else 1.0
+    if context.raw_dropped:
+        return 0.0
     # The least count is at most the mean, and at most this token's.
     if discounts[min(int(context.raw_total / follower_count(context)), context.raw or TOP_COUNT, TOP_COUNT)]:
         return 0.0
@@ -107,7 +109,10 @@ def _start(work: Work, level: int, position: int) -> None:
     plan, context, katz = work.plan[0], work.evidence[level, position], work.katz[level, position]
     katz.spare, katz.backoff = 0.0, 1.0
     passed_over = level + 1 < plan.order and work.evidence[level + 1, position].raw > 0
-    if context.raw_total == 0 or passed_over or follower_count(context) >= plan.vocabulary:
+    if context.raw_total == 0 or passed_over:
+        return
+    if follower_count(context) >= plan.vocabulary:
+        katz.spare = -context.raw_dropped  # no word is left to take it
         return
     katz.spare = _spare(work, level, position)
     if level == 0:
@@ -115,7 +120,7 @@ def _start(work: Work, level: int, position: int) -> None:
         katz.backoff = left_over * plan.vocabulary / (plan.vocabulary - follower_count(context))
     elif context.raw == 0:
         katz.backoff = _recall(work, level, position, _BACKOFF)
-        katz.taken, katz.taken_below, katz.covered = 0.0, 0.0, 0
+        katz.taken, katz.taken_below, katz.covered = context.raw_dropped, 0.0, 0
 
 
 @routine

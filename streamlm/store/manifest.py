@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from streamlm.arrays import Array
-from streamlm.layout import TALLY_TOP
+from streamlm.layout import RAW_TALLY, TALLY_TOP
 from streamlm.settings import Settings
 
 FORMAT_NAME = "streamlm"
@@ -32,6 +32,8 @@ class Manifest(msgspec.Struct, frozen=True):
     tokens: int = 0
     words: int = 0  # markers apart
     packed_tallies: bytes = b""
+    pruned: int = 0  # the highest least count that it was pruned to
+    dropped: tuple[int, ...] = ()  # by order: n-grams that are pruned away, but still in the counts of counts
     runs: tuple[Run, ...] = ()  # oldest first
     drafts: tuple[Draft, ...] = ()
     retired: tuple[int, ...] = ()  # runs whose pieces are still to be deleted
@@ -41,6 +43,13 @@ class Manifest(msgspec.Struct, frozen=True):
     def vocabulary(self) -> int:
         """V: the words, </s> and <unk>."""
         return self.words + 2
+
+    @property
+    def ngrams(self) -> list[int]:
+        """How many it holds of each order, the unigram <s> included."""
+        sizes: list[int] = (self.tallies[:, RAW_TALLY].sum(axis=1) - (self.dropped or 0)).tolist()
+        sizes[0] += self.lines > 0
+        return sizes
 
     @property
     def tallies(self) -> Array:

@@ -21,7 +21,7 @@ class History:
     words: Array  # the batch's words, with their ids in the model
     facts: Array  # FACTS; the first is all zeros
     slots: Array  # for each row, its index in `facts`
-    gains: Array  # for each row, the distinct words that precede it in this batch for the first time
+    gains: Array  # for each row, the change in the number of distinct words that precede it
 
 
 @kernel
@@ -136,7 +136,8 @@ def _join(
     last = len(rows) - 2
     for row in range(1 + len(ids), last + 1):
         prefetch_item(gains, rows[min(row + 2 * _AHEAD, last)].suffix)
-        gains[rows[row].suffix] += facts[slots[row]].raw == 0 and rows[row].count > 0
+        before = facts[slots[row]].raw
+        gains[rows[row].suffix] += int(before + rows[row].count > 0) - int(before > 0)
 
 
 def join(batch: Batch, runs: Array) -> History:

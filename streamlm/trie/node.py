@@ -3,6 +3,7 @@
 A run holds its nodes in post-order, so a subtree is one stretch of bytes. A node is known by the offset of its end and
 is read backwards from there:
 
+    dropped  pruned nodes only: the raw and the adjusted counts of the followers that were dropped
     leaders  very wide nodes only: the ids of the most frequent followers by raw count, then by adjusted count
     groups   up to eight slots each: their ids (4 bytes), then their entries. An entry is the raw count, the adjusted
              count, and the distance from the first group back to the end of the follower's subtree.
@@ -37,7 +38,8 @@ from streamlm.native import (
     wrapping_multiply,
 )
 
-TOTALS_FIELDS = fields("i8", "raw_total adjusted_total ones twos more")
+# The totals include what was pruned away; the numbers of followers do not.
+TOTALS_FIELDS = fields("i8", "raw_total adjusted_total raw_dropped adjusted_dropped") + fields("i4", "ones twos more")
 # What is known of an n-gram, and of a context.
 FACTS = record(fields("i8", "raw adjusted"), TOTALS_FIELDS)
 # A place in a node.
@@ -61,12 +63,14 @@ _WIDEST = 7
 MAX_COUNT = (1 << 8 * _WIDEST) - 1
 _HEADER_BYTES = _TAG_BYTES + (_TOTALS_COUNT + 1) * _WIDEST
 # Where the tag's fields start: the size of an entry, the offsets in it of the adjusted count and of the distance, and
-# the width of the totals. A lone node has one follower and stores no totals, because they follow from its entry.
-_ADJUSTED_AT, _CHILD_AT, _TOTALS_WIDTH, _LONE = 5, 8, 12, 15
+# the width of the totals. The last bit is a flag. With no width it marks a lone node, which has one follower and stores
+# no totals because they follow from its entry. With a width it marks a pruned node.
+_ADJUSTED_AT, _CHILD_AT, _TOTALS_WIDTH, _FLAG = 5, 8, 12, 15
+_LONE = 1 << _FLAG - _TOTALS_WIDTH
 _FOLLOWERS_PER_HOME = 6
 _SLOT_BYTES = ID_BYTES + 3 * _WIDEST
 MAX_ENTRY_BYTES = 4 * _SLOT_BYTES  # with its share of left-over slots and leaders
-MAX_HEADER_BYTES = _HEADER_BYTES + _SPELLING_SIZE_BYTES + 8  # with the overshoot of the last store
+MAX_HEADER_BYTES = _HEADER_BYTES + 2 * _WIDEST + _SPELLING_SIZE_BYTES + 8  # with the overshoot of the last store
 assert LANES * _SLOT_BYTES + 8 <= OVERLAP_BYTES
 
 
@@ -106,7 +110,7 @@ def open_node(node: Record) -> None:
     tag_address = node.end_address - _TAG_BYTES
     tag = load_part(tag_address, _TAG_BYTES)
     width = _totals_width(tag)
-    size = load_part(tag_address - width, width) | tag >> _LONE
+    size = load_part(tag_address - width, width) | (tag >> _TOTALS_WIDTH == _LONE)
     homes_width = choose(size > LANES, width, 0)
     header = _TAG_BYTES + _TOTALS_COUNT * width + homes_width
     node.tag, node.size, node.homes = tag, size, load_part(node.end_address - header, homes_width)
@@ -170,7 +174,8 @@ def leader(node: Record, by_adjusted: bool, rank: int) -> int:
 
 @inline
 def read_totals(node: Record, totals: Record) -> None:
-    if node.tag >> _LONE:
+    totals.raw_dropped = totals.adjusted_dropped = 0
+    if node.tag >> _TOTALS_WIDTH == _LONE:
         raw, adjusted, _ = read_entry(node, 0)
         totals.raw_total, totals.adjusted_total = raw, adjusted
         totals.ones, totals.twos, totals.more = adjusted == 1, adjusted == 2, adjusted > 2
@@ -180,12 +185,31 @@ def read_totals(node: Record, totals: Record) -> None:
         totals.raw_total, totals.adjusted_total = load_part(at, width), load_part(at + width, width)
         totals.ones, totals.twos = load_part(at + 2 * width, width), load_part(at + 3 * width, width)
         totals.more = load_part(at + 4 * width, width)
+        if node.tag >> _FLAG:
+            width = _bytes_for(totals.raw_total)
+            at = locate(node.pieces, node.start - 2 * (ID_BYTES * leader_count(node.homes) + width))
+            totals.raw_dropped, totals.adjusted_dropped = load_part(at, width), load_part(at + width, width)
 
 
 @inline
 def copy_totals(source: Record, totals: Record) -> None:
     totals.raw_total, totals.adjusted_total = source.raw_total, source.adjusted_total
     totals.ones, totals.twos, totals.more = source.ones, source.twos, source.more
+    totals.raw_dropped, totals.adjusted_dropped = source.raw_dropped, source.adjusted_dropped
+
+
+@inline
+def clear_totals(totals: Record) -> None:
+    totals.raw_total = totals.adjusted_total = totals.raw_dropped = totals.adjusted_dropped = 0
+    totals.ones = totals.twos = totals.more = 0
+
+
+@inline
+def uncount(totals: Record, entry: Record) -> None:
+    """Take a follower out of the numbers of followers."""
+    totals.ones -= entry.adjusted == 1
+    totals.twos -= entry.adjusted == 2
+    totals.more -= entry.adjusted > 2
 
 
 @inline
@@ -235,6 +259,9 @@ def _write_leaders(output: Record, entries: Records, length: int) -> None:
 def write_node(output: Record, entries: Records, totals: Record) -> None:
     count = len(entries)
     homes = max(2, (count + _FOLLOWERS_PER_HOME // 2) // _FOLLOWERS_PER_HOME) if count > LANES else 0
+    if totals.raw_dropped:
+        at, width = output.origin + output.size, _bytes_for(totals.raw_total)
+        output.size = _put(_put(at, totals.raw_dropped, width), totals.adjusted_dropped, width) - output.origin
     if leader_count(homes):
         _write_leaders(output, entries, leader_count(homes))
     start = output.size
@@ -261,13 +288,14 @@ def write_node(output: Record, entries: Records, totals: Record) -> None:
         size += lanes
 
     if count == 1 and totals.raw_total == entries[0].raw and totals.adjusted_total == entries[0].adjusted:
-        tag |= 1 << _LONE
+        tag |= _LONE << _TOTALS_WIDTH
     else:
         width = _bytes_for(totals.raw_total | totals.adjusted_total | size)
-        tag |= width << _TOTALS_WIDTH
+        tag |= width << _TOTALS_WIDTH | (totals.raw_dropped > 0) << _FLAG
         at = _put(at, homes, width if homes else 0)
-        for total in (totals.raw_total, totals.adjusted_total, totals.ones, totals.twos, totals.more, size):
-            at = _put(at, total, width)
+        at = _put(_put(at, totals.raw_total, width), totals.adjusted_total, width)
+        at = _put(_put(_put(at, totals.ones, width), totals.twos, width), totals.more, width)
+        at = _put(at, size, width)
     output.size = _put(at, tag, _TAG_BYTES) - output.origin
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records, fields, record
-from streamlm.layout import BOS, EOS
+from streamlm.layout import BOS, EOS, FIRST_WORD
 from streamlm.native import inline, kernel, routine
 from streamlm.trie.node import (
     CURSOR,
@@ -18,6 +18,7 @@ from streamlm.trie.node import (
     read_entry,
     read_totals,
     spelling_of,
+    uncount,
 )
 
 # A node on the path, with one cursor for each run that has it. Its totals count down as its followers are read.
@@ -39,14 +40,20 @@ def enter(cursors: Records, totals: Record) -> None:
 
 
 @inline
+def next_word(cursors: Records) -> int:
+    word = NO_WORD
+    for number in range(len(cursors)):
+        word = min(word, cursors[number].word)
+    return word
+
+
+@inline
 def take(cursors: Records, entry: Record, below: Records) -> int:
     """Read the next follower into `entry`, and point `below` at its subtrees. Returns how many, or 0 at the end.
 
     A cursor's `at` is the offset at which its next subtree starts.
     """
-    word = NO_WORD
-    for number in range(len(cursors)):
-        word = min(word, cursors[number].word)
+    word = next_word(cursors)
     if word == NO_WORD:
         return 0
     holders = 0
@@ -71,12 +78,9 @@ def skip_spellings(cursors: Records) -> None:
 
 
 @inline
-def _count_down(frame: Record, entry: Record) -> None:
-    frame.raw_total -= entry.raw
-    frame.adjusted_total -= entry.adjusted
-    frame.ones -= entry.adjusted == 1
-    frame.twos -= entry.adjusted == 2
-    frame.more -= entry.adjusted > 2
+def _is_stub(entry: Record, subtree: Record) -> bool:
+    """A forgotten word leaves an entry without text if a word whose hash collided with it has the next id."""
+    return entry.raw == 0 and entry.word >= FIRST_WORD and spelling_of(subtree.pieces, subtree.end)[1] == 0
 
 
 @kernel
@@ -93,12 +97,17 @@ def _walk(
         frame = frames[depth]
         holders = take(cursors[depth][: frame.cursors], entry, cursors[depth + 1])
         if holders == 0:
-            state.faults += frame.raw_total | frame.adjusted_total | frame.ones | frame.twos | frame.more != 0
+            left = frame.raw_total ^ frame.raw_dropped | frame.adjusted_total ^ frame.adjusted_dropped
+            state.faults += left | frame.ones | frame.twos | frame.more != 0
             depth -= 1
+            continue
+        if depth == 0 and from_root and _is_stub(entry, cursors[1, 0]):
             continue
         frame.word = entry.word
         if entry.word != BOS:
-            _count_down(frame, entry)
+            frame.raw_total -= entry.raw
+            frame.adjusted_total -= entry.adjusted
+            uncount(frame, entry)
         if depth == last:
             for level in range(last + 1):
                 words[rows, level] = frames[level].word

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 import streamlm
 from reference import Reference
-from streamlm.ingest import bulk, merging, writer
+from streamlm.ingest import counting, merging, writer
 from streamlm.limits import MAX_LINE_BYTES
-from streamlm.trie.count import count_batch
 from support import assert_same, batches, lines, orders, prose, scratch_model
 
 
@@ -48,23 +47,13 @@ def test_runs_of_many_pieces_and_merges_of_many_steps(path, monkeypatch):
 
 
 def test_ingest_in_many_batches_equals_one_add(path, tmp_path, monkeypatch):
-    monkeypatch.setattr(bulk, "_BATCH_NGRAMS", 1)
+    monkeypatch.setattr(counting, "_BATCH_NGRAMS", 1)
     text = prose(90_000)
     (tmp_path / "text.txt").write_text("\n".join(text))
     with streamlm.open(path, write=True) as model, scratch_model() as whole:
         assert model.ingest(tmp_path / "text.txt") == whole.add(text)
         assert model.stats().ngrams == whole.stats().ngrams
         assert np.array_equal(model.score_many(text[::10]), whole.score_many(text[::10]))
-
-
-@pytest.fixture(scope="module")
-def twins():
-    """Pairs of words with the same hash."""
-    batch = count_batch("".join(f"x{number}\n" for number in range(400_000)).encode(), 1)
-    spelt = [batch.text[start : start + size].decode() for start, size in batch.words[["start", "size"]].tolist()]
-    pairs = [(spelt[at], spelt[at + 1]) for at in np.flatnonzero(np.diff(batch.words["id"]) == 0)]
-    assert len(pairs) >= 5
-    return pairs
 
 
 @given(data=st.data())

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import streamlm
 from reference import Reference
-from streamlm.ingest import windows
+from streamlm.ingest import counting
 from support import add_as_runs, assert_same, batches, lines, orders, prose, scratch_model
 
 closed = st.lists(st.sampled_from(["a", "b", "é", "long-enough-word", "never-seen"]))
@@ -25,7 +25,7 @@ def test_restrict_equals_learning_the_replaced_text_and_goes_on_learning(batches
 
 
 def test_restrict_in_many_batches(path, tmp_path, monkeypatch):
-    monkeypatch.setattr(windows, "_BATCH_NGRAMS", 1)
+    monkeypatch.setattr(counting, "_BATCH_NGRAMS", 1)
     text = prose(9000)
     with streamlm.open(path, write=True) as model:
         model.add(text)

@@ -59,7 +59,7 @@ def test_markers_and_long_words_in_a_file(model, file):
 
 def test_after_bad_bytes_the_right_encoding_counts_each_line_once(path, file, monkeypatch):
     append(file, numbered("plain", 60_000).encode() + b"caf\xe9\nlast\n")
-    monkeypatch.setattr("streamlm.ingest.bulk._BATCH_NGRAMS", 1)
+    monkeypatch.setattr("streamlm.ingest.counting._BATCH_NGRAMS", 1)
     with streamlm.open(path, write=True) as model:
         with pytest.raises(streamlm.InputError):
             model.ingest(file)
@@ -124,7 +124,7 @@ def test_many_small_files_with_one_header(model, file):
 
 def test_racing_processes_count_a_file_once(path, file):
     append(file, "\n".join(prose(60_000)))
-    small = "import streamlm.cli, streamlm.ingest.bulk as bulk; bulk._BATCH_NGRAMS = 1; streamlm.cli.main()"
+    small = "import streamlm.cli, streamlm.ingest.counting as counting; counting._BATCH_NGRAMS = 1; streamlm.cli.main()"
     command = [COMMAND[0], "-c", small, "ingest", path, file, "--json"]
     racers = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
     assert sum(json.loads(racer.communicate()[0])["lines"] for racer in racers) == 60_000

@@ -34,9 +34,9 @@ def test_a_kill_in_a_long_merge(path, tmp_path, commit):
     append(tmp_path / "a.txt", "\n".join(text))
     dying = f"""
 import itertools, os, streamlm.cli
-from streamlm.ingest import bulk, writer
+from streamlm.ingest import counting, writer
 from streamlm.store import store
-bulk._BATCH_NGRAMS, writer._UNHURRIED_STEP_BYTES = 800_000, 1 << 20
+counting._BATCH_NGRAMS, writer._UNHURRIED_STEP_BYTES = 800_000, 1 << 20
 commits, encode = itertools.count(1), store.encode_manifest  # which is called inside the transaction
 store.encode_manifest = lambda manifest: os.kill(os.getpid(), 9) if next(commits) == {commit} else encode(manifest)
 streamlm.cli.main()

@@ -1,0 +1,47 @@
+"""Changes to a whole model, each made in one commit: taking text out, pruning, and adding other models."""
+
+from collections.abc import Iterable, Sequence
+
+from streamlm.errors import InputError, UsageError
+from streamlm.ingest.counting import batch_share, counter_for, gathered, negated
+from streamlm.ingest.staging import staged
+from streamlm.ingest.windows import batches_of, check_source, windows_of
+from streamlm.progress import Progress
+from streamlm.results import Learnt
+from streamlm.store.store import Store
+from streamlm.store.view import View
+
+
+def forget(store: Store, texts: Iterable[bytes], progress: Progress | None) -> Learnt:
+    """Take out blocks of tokenized lines."""
+    with staged(store) as stage:
+        before = stage.manifest
+        if before.pruned:
+            raise UsageError("a pruned model no longer has the counts to take text out of; forget before pruning")
+        count, groups = counter_for(store), gathered(texts, lambda text: batch_share(text, before.settings.order))
+        stage.add(negated(count(b"".join(group))) for group in groups)
+        after = stage.manifest
+        if after.tokens and not after.lines:
+            raise InputError("the text has as many lines as the model but fewer words; give only text that it learnt")
+        if after.tokens != before.tokens:
+            stage.rewrite(1, progress)
+    return Learnt(before.lines - after.lines, before.tokens - after.tokens)
+
+
+def prune(store: Store, min_count: int, progress: Progress | None) -> int:
+    """Returns how many n-grams were dropped."""
+    with staged(store) as stage:
+        if min_count > 1 and stage.manifest.lines and stage.manifest.settings.order > 1:
+            stage.rewrite(min_count, progress)
+        return sum(stage.manifest.ngrams) - sum(store.manifest().ngrams)
+
+
+def merge(store: Store, others: Sequence[View], progress: Progress | None) -> Learnt:
+    """`others` are pinned, and have the store's settings."""
+    for other in others:
+        check_source(other)
+    with staged(store) as stage:
+        windows = (window for other in others for window in windows_of(other, progress))
+        stage.add(batches_of(windows, stage.manifest.settings.order, counter_for(store)))
+        stage.publish()
+    return sum((Learnt(other.manifest.lines, other.manifest.tokens) for other in others), Learnt())

@@ -1,28 +1,36 @@
-"""The methods with which a model learns."""
+"""The methods with which a model learns, and watches what it learns."""
 
 import contextlib
 import functools
+import itertools
+import math
 import operator
 import os
 import threading
+from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamlm.errors import UsageError
+from streamlm.exploring import Exploring
 from streamlm.progress import PaceReport, Progress
-from streamlm.questions import Lines, Questions, blocks_of
+from streamlm.questions import Lines, blocks_of
 from streamlm.results import Learnt
 from streamlm.sources import Reader, ReadingOptions, Source
-from streamlm.store.values import Values, checkpoint_key
+from streamlm.store.values import Values, checkpoint_key, state_key
+from streamlm.text.tokenizers import Line
+from streamlm.watch.results import IDLE_SECONDS, Reporting
 
 if TYPE_CHECKING:
     from streamlm.ingest.writer import Writer
+
+_SILENTLY = Reporting(threshold=math.inf)
 
 
 def refuse_closed(*_: Any) -> Any:
     raise UsageError("the model is closed; open it again")
 
 
-class Learning(Questions):
+class Learning(Exploring):
     _writable: bool
     _own_writer: "Writer | None" = None
 
@@ -48,7 +56,12 @@ class Learning(Questions):
         """
         writer = self._writer()
         values = tuple if checkpoint is None else functools.partial(self._checkpoint_values, *_checked(checkpoint))
-        return writer.commit(writer.count(b"".join(map(self._tokenizer.lines, blocks_of(lines)))), values)
+        if not self._settings.trace:
+            return writer.commit(writer.count(b"".join(map(self._tokenizer.lines, blocks_of(lines)))), values)
+        from streamlm.watch import stream
+
+        _, batch, state = stream.at_once(self, lines, writer.count, _SILENTLY)
+        return writer.commit(batch, lambda: None if (new := values()) is None else [*new, *_state_values(state)])
 
     def _checkpoint_values(self, name: str, position: int) -> Values | None:
         stored = self._stored_checkpoint(name)
@@ -69,6 +82,7 @@ class Learning(Questions):
         self,
         *sources: Source | Reader,
         again: bool = False,
+        idle: float = IDLE_SECONDS,
         stop: threading.Event | None = None,
         progress: Progress | None = None,
         pace: PaceReport | None = None,
@@ -77,18 +91,14 @@ class Learning(Questions):
         """Learn files, folders, globs or standard input (`-`), over as many commits as it takes.
 
         A file is read on from where it was left, unless `again`. With `follow=True` this goes on as files grow, appear
-        and are rotated. Once `stop` is set it commits what it has read, and returns.
+        and are rotated. Once `stop` is set it commits what it has read, and returns. In a model of traces, a trace is
+        learnt when the input ends, or in a live stream once it has had no event for `idle` seconds.
         """
         writer = self._writer()
         from streamlm.ingest.bulk import load
         from streamlm.ingest.feed import Feed
 
-        if len(sources) == 1 and isinstance(sources[0], Reader):
-            if reading:
-                raise UsageError(f"a Reader has its own options; give it {min(reading)} when you make it")
-            reader = sources[0]
-        else:
-            reader = Reader(sources, progress=progress, **reading)  # type: ignore[arg-type]
+        reader, stop = _reader_for(sources, progress, reading), stop or threading.Event()
         if "counts" in reader.formats:
             from streamlm.ingest.countfiles import load_counts
 
@@ -96,9 +106,92 @@ class Learning(Questions):
             writer.finish(progress)
             return learnt
         feed = Feed(reader, self._store, writer, again=again, stop=stop, pace=pace)
-        load(feed, writer, self._tokenizer, self.order)
+        if self._settings.trace:
+            from streamlm.watch import stream
+
+            for _ in stream.watch_traces(self, feed, writer.count, _SILENTLY, _idle_for(reader, idle), stop):
+                pass
+        else:
+            load(feed, writer, self._tokenizer, self.order)
         writer.finish(progress)
         return feed.learnt
+
+    def watch(self, *sources: Source | Reader | list[Line], **options: Any) -> Generator[Any, None, None]:
+        """Score each line or trace against what came before, yield the surprising ones, and learn them all.
+
+        It takes the arguments of `watch_blocks`, and gives a `LineVerdict` or a `TraceVerdict` at a time. Nothing is
+        read until the result is iterated, and nothing is committed before its verdicts have been taken.
+        """
+        return _one_by_one(self.watch_blocks(*sources, **options))
+
+    def watch_blocks(
+        self,
+        *sources: Source | Reader | list[Line],
+        learn: bool = True,
+        all: bool = False,
+        threshold: float | None = None,
+        idle: float = IDLE_SECONDS,
+        again: bool = False,
+        stop: threading.Event | None = None,
+        pace: PaceReport | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Generator[list[Any], None, None]:
+        """`watch`, in one list for each commit. Sources are as for `ingest`, or one list of lines as for `add`.
+
+        Without `learn`, sources are read from their start and nothing is stored. `all` gives a verdict on everything.
+        A `threshold` replaces the one that the stream sets, and needs no warm-up.
+        """
+        self._check_open()
+        writer, reporting = self._writer() if learn else None, Reporting(learn=learn, threshold=threshold, all=all)
+        from streamlm.ingest.feed import Feed
+        from streamlm.watch import stream
+
+        if len(sources) == 1 and isinstance(sources[0], list):
+            return self._watch_at_once(sources[0], writer, reporting)
+        reader, stop = _reader_for(sources, None, reading), stop or threading.Event()
+        if "counts" in reader.formats:
+            raise UsageError("a count file has no lines to watch; give it to `ingest`")
+        feed, count = (
+            Feed(reader, self._store, writer, again=again, stop=stop, pace=pace),
+            writer.count if writer else None,
+        )
+        if self._settings.trace:
+            return stream.watch_traces(self, feed, count, reporting, _idle_for(reader, idle), stop)
+        return stream.watch_lines(self, feed, count, reporting)
+
+    def _watch_at_once(
+        self, lines: list[Line], writer: "Writer | None", reporting: Reporting
+    ) -> Generator[list[Any], None, None]:
+        from streamlm.watch import stream
+
+        verdicts, batch, state = stream.at_once(self, lines, writer.count if writer else None, reporting)
+        yield verdicts
+        if writer:
+            writer.commit(batch, lambda: _state_values(state))
+
+
+def _one_by_one(blocks: Generator[list[Any], None, None]) -> Generator[Any, None, None]:
+    with contextlib.closing(blocks):
+        yield from itertools.chain.from_iterable(blocks)
+
+
+def _state_values(state: dict[str, bytes | None]) -> Values:
+    return [(state_key(name), value) for name, value in state.items()]
+
+
+def _reader_for(sources: tuple[Any, ...], progress: Progress | None, reading: ReadingOptions) -> Reader:
+    if not (len(sources) == 1 and isinstance(sources[0], Reader)):
+        return Reader(sources, progress=progress, **reading)
+    if reading:
+        raise UsageError(f"a Reader has its own options; give it {min(reading)} when you make it")
+    return sources[0]
+
+
+def _idle_for(reader: Reader, idle: float) -> float:
+    """What is learnt from plain files must not depend on how fast they are read."""
+    if not (isinstance(idle, int | float) and idle > 0):
+        raise UsageError(f"the idle time cannot be {idle!r}; use a number of seconds above 0")
+    return idle if reader.may_wait else math.inf
 
 
 def _checked(checkpoint: tuple[str, int]) -> tuple[str, int]:

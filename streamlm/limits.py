@@ -11,3 +11,7 @@ MAX_BATCH_BYTES = 1 << 30
 MAX_BATCH_NGRAMS = (1 << 31) - 2
 # Half of the id space, so that the probe for a free id stays short.
 MAX_WORDS = 1 << 31
+# Past these, a trace ends early. Their bytes are those of the events' text, and 48 more for each event.
+MAX_OPEN_TRACES = 200_000
+MAX_OPEN_TRACE_BYTES = 512 << 20
+MAX_TRACE_BYTES = 32 << 20

@@ -13,6 +13,7 @@ from streamlm.cli.reading import reading_options
 from streamlm.cli.running import pace_meter, stop_on_signals
 from streamlm.settings import Options
 from streamlm.text.tokenizers import TOKENIZERS
+from streamlm.watch.results import IDLE_SECONDS
 
 # Each is named as in `Options`, and `take_settings` parts them from the reading options.
 creation_options = options.together(
@@ -22,10 +23,23 @@ creation_options = options.together(
         "--mask", metavar="NAME=REGEX", multiple=True, help="Read each match as <NAME>. Repeatable; fixed at creation."
     ),
     click.option("--vocab", metavar="FILE", help="Learn only these words, and the rest as <unk>. Fixed at creation."),
+    click.option(
+        "--trace",
+        metavar="REGEX",
+        help="Learn the lines that share a match as one sequence of events. Fixed at creation.",
+    ),
 )
 resuming_options = options.together(
     click.option("--follow", "-f", is_flag=True, help="Go on as files grow, appear and are rotated, until a signal."),
     click.option("--again", is_flag=True, help="Learn files from their start, even if they were learnt before."),
+    click.option(
+        "--idle",
+        type=float,
+        default=IDLE_SECONDS,
+        show_default=True,
+        metavar="SECONDS",
+        help="In a live stream, a trace ends once it has had no event for so long.",
+    ),
 )
 
 
@@ -40,7 +54,7 @@ def take_settings(given: dict[str, Any]) -> dict[str, Any]:
 @resuming_options
 @creation_options
 @options.json
-def ingest(path: str, again: bool, as_json: bool, **given: Any) -> None:
+def ingest(path: str, again: bool, idle: float, as_json: bool, **given: Any) -> None:
     """Learn text, creating the model if need be. Run again, it learns only the lines that are new.
 
     \b
@@ -56,7 +70,7 @@ def ingest(path: str, again: bool, as_json: bool, **given: Any) -> None:
         pace = stack.enter_context(pace_meter()) if progress is None else None
         reader = streamlm.Reader(progress=progress, **given)
         model = stack.enter_context(streamlm.open(path, write=True, **settings))
-        learnt = model.ingest(reader, again=again, stop=stop, progress=progress, pace=pace)
+        learnt = model.ingest(reader, again=again, idle=idle, stop=stop, progress=progress, pace=pace)
     show([learnt], as_json, lambda new: f"learnt {new.lines:,} lines, {new.tokens:,} tokens")
     if stop.signal and not reader.follow:
         say("stopped by a signal; what was read is learnt, and the same command goes on with a file from there")

@@ -6,8 +6,13 @@ import re
 SEPARATORS = r"\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
 SPACE, _ESCAPE = "␣", "␛"
 
+unbroken = re.compile(f"[^{SEPARATORS}]+")
 _hidden = re.compile(f"[{SEPARATORS}{SPACE}{_ESCAPE}]")
 _stand_in = re.compile(f"{SPACE}|{_ESCAPE}([0-3f][0-9a-f]{{3}})")
+
+
+def tokens_of(tokenized: bytes) -> list[str]:
+    return unbroken.findall(tokenized.decode())
 
 
 def hide_spaces(token: str) -> str:

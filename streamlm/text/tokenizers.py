@@ -10,11 +10,14 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import xxhash
+from msgspec.structs import replace
+
 from streamlm.arrays import line_count
 from streamlm.errors import InputError, UsageError
 from streamlm.limits import MAX_LINE_BYTES
 from streamlm.settings import Settings
-from streamlm.text.spaces import hide_spaces, show_spaces
+from streamlm.text.spaces import hide_spaces, show_spaces, tokens_of
 
 # Text, or tokens that are taken as they are.
 Line = str | Sequence[str]
@@ -22,6 +25,7 @@ Line = str | Sequence[str]
 _nfc = functools.partial(unicodedata.normalize, "NFC")
 # Private-use characters hold the places of masks, so that no later mask or rule can match inside one.
 _FIRST_MASK = 0x100000
+_LONGEST_EVENT, _CACHED_EVENTS = 400, 1 << 14
 
 
 def _ready_made(tokens: Any) -> str:
@@ -45,7 +49,7 @@ class Tokenizer:
             raise UsageError(f"there is no tokenizer {settings.tokenizer!r}; use one of {', '.join(TOKENIZERS)}")
         if settings.mask and settings.tokenizer != "log":
             raise UsageError(f"the {settings.tokenizer} tokenizer takes no mask; add --tokenizer log")
-        return super().__new__(TOKENIZERS[settings.tokenizer])
+        return super().__new__(_Events if settings.trace else TOKENIZERS[settings.tokenizer])
 
     def __init__(self, settings: Settings) -> None:
         self._prepare, self._cut = self._prepare, self._cut  # an instance's own are found sooner
@@ -148,6 +152,33 @@ class _Characters(Tokenizer):
 
     def join(self, tokens: Sequence[str]) -> str:
         return "".join(map(show_spaces, tokens))
+
+
+class _Events(Tokenizer):
+    """In a model of traces a whole line is one token, its event: what the named tokenizer leaves of it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._words = Tokenizer(replace(settings, trace=None))
+        # To `log`, a key is one more number. A placeholder would break up a path that holds the key.
+        stand_in = "0" if settings.tokenizer == "log" else "<key>"
+        self._without_keys = functools.partial(re.compile(settings.trace or "").sub, stand_in)
+        self._known_event = functools.lru_cache(_CACHED_EVENTS)(self._event)
+
+    def _prepare(self, line: str) -> str:
+        return self._words._prepare(self._without_keys(line))
+
+    def _event(self, line: bytes) -> bytes:
+        text = self._words.join(tokens_of(line)[:_LONGEST_EVENT]).strip()
+        if len(text) > _LONGEST_EVENT:
+            text = f"{text[:_LONGEST_EVENT]}…{xxhash.xxh3_64_hexdigest(line)}"
+        return hide_spaces(text).encode()
+
+    def _cut(self, text: bytes) -> bytes:
+        lines = (self._words._cut(text) if self._words._cut else text).split(b"\n")
+        return b"\n".join([(self._known_event if len(line) < _LONGEST_EVENT else self._event)(line) for line in lines])
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " → ".join(map(show_spaces, tokens))
 
 
 TOKENIZERS: dict[str, type[Tokenizer]] = {"space": Tokenizer, "words": _Words, "chars": _Characters, "log": _Log}

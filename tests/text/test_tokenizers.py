@@ -184,3 +184,10 @@ def test_bad_settings_create_nothing(path, options, message):
     with pytest.raises(streamlm.Error, match=message):
         streamlm.open(path, write=True, **options)
     assert not path.exists()
+
+
+def test_a_long_event_is_shortened_and_stays_distinct():
+    first, second = (cut("space", f"job-1 {'word ' * 500}{last}", trace=r"job-\d+") for last in "ab")
+    assert len(first) == len(second) == 1
+    assert first != second
+    assert len(first[0]) < 500

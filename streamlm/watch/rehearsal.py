@@ -1,0 +1,82 @@
+"""Judge a batch a window at a time, each against the model as it will be once the windows before it are learnt.
+
+Those are kept as runs in memory, so a batch needs one commit however many windows it has.
+"""
+
+import contextlib
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from streamlm.arrays import Array, address
+from streamlm.exploring import Exploring
+from streamlm.ingest.counting import Counter, as_run
+from streamlm.layout import RUN
+from streamlm.store.pieces import table_for
+from streamlm.store.view import View
+from streamlm.trie.count import Batch
+from streamlm.trie.merge import Merge
+from streamlm.watch.evidence import as_text, lines_learnt
+
+Verdict = TypeVar("Verdict")
+
+# A window is a small share of the model, so little is lost by not learning its first line before its last is judged.
+_WINDOW_SHARE, _LARGEST_WINDOW = 16, 1 << 14
+_MOST_RUNS = 8
+
+
+class Judge(Protocol[Verdict]):
+    def judge(
+        self, model: Exploring, names: Sequence[str], sequences: Sequence[bytes]
+    ) -> tuple[int, dict[int, Verdict]]:
+        """How many of the sequences it has judged, at least one, and the verdicts to report, by index."""
+
+
+class _Rehearsal(Exploring):
+    def __init__(self, snapshot: Exploring) -> None:
+        self._store, self._settings, self._tokenizer = snapshot._store, snapshot._settings, snapshot._tokenizer
+        self._snapshot = snapshot
+        self._view: View = snapshot._read(lambda view: view)
+        self._stored_runs = self._view.runs
+        self._contents: list[tuple[Array, Array]] = []  # each with its table of pieces
+
+    def _one_commit(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext(self)
+
+    def _read(self, job: Callable[..., Any], *arguments: Any) -> Any:
+        return self._snapshot._read(lambda _: job(self._view, *arguments))
+
+    def _runs(self) -> Array:
+        return np.array([(address(table), len(content)) for content, table in self._contents], RUN)
+
+    def learn(self, batch: Batch) -> None:
+        if not len(batch.words):
+            return
+        manifest, content = self._read(lambda view: as_run(batch, view.manifest, view.runs))
+        self._contents.append((content, table_for(content)))
+        if len(self._contents) > _MOST_RUNS:
+            merge = Merge(self._runs(), self.order)
+            content = merge.advance(2 * sum(len(each) for each, _ in self._contents))
+            self._contents = [(content, table_for(content))]
+        self._view = view = copy.copy(self._view)
+        view.manifest, view.runs, view.derived = manifest, np.concatenate((self._stored_runs, self._runs())), {}
+
+
+def review(
+    model: Exploring, count: Counter | None, judge: Judge[Verdict], names: Sequence[str], sequences: Sequence[bytes]
+) -> dict[int, Verdict]:
+    """The verdicts on tokenized sequences, by index. Without `count`, all are judged by the model as it stands."""
+    verdicts: dict[int, Verdict] = {}
+    with model._one_commit() as snapshot:
+        rehearsal, start, size = _Rehearsal(snapshot), 0, _LARGEST_WINDOW
+        while start < len(sequences):
+            size = min(size, 1 + lines_learnt(rehearsal) // _WINDOW_SHARE if count else size, _LARGEST_WINDOW)
+            judged, found = judge.judge(rehearsal, names[start : start + size], sequences[start : start + size])
+            verdicts.update((start + index, verdict) for index, verdict in found.items())
+            if count and start + judged < len(sequences):
+                rehearsal.learn(count(as_text(sequences[start : start + judged])))
+            # Where the judge stops short, scoring far ahead is wasted.
+            start, size = start + judged, 2 * judged
+    return verdicts

@@ -63,7 +63,7 @@ def _try_block(work: Work, position: int, found: int, depth: int, levels: int, o
                 work.trial[level, number].raw = work.trial[level, number].adjusted = 0
     for number in range(len(out)):
         out[number].word = work.entries[number].word
-        out[number].probability = estimate(work, position, work.trial, number, levels, False)[0]
+        out[number].probability = estimate(work, work.plan[0].kind, position, work.trial, number, levels, False)[0]
 
 
 @kernel
@@ -81,7 +81,7 @@ def _ceiling(work: Work, position: int, level: int, count: int) -> float:
     """The largest share that a count of at most this can have. Among small counts, less can get more."""
     largest = 0.0
     while count:
-        largest = max(largest, step(work, position, count, count, level, position + 1)[0])
+        largest = max(largest, step(work, work.plan[0].kind, position, count, count, level, position + 1)[0])
         count = count - 1 if count <= 2 * TOP_COUNT else 0
     return largest
 
@@ -95,7 +95,7 @@ def _list_sources(work: Work, position: int, depth: int, sources: Records) -> tu
             source = sources[count]
             source.level, source.run, source.tried, source.weight, source.ceiling = level, run, 0, weight, np.inf
             count += context_end(work, level, run, position) > 0 and weight > 0
-        weight *= step(work, position, 0, 0, level, position + 1)[1]
+        weight *= step(work, work.plan[0].kind, position, 0, 0, level, position + 1)[1]
     return count, weight * work.plan[0].base
 
 

@@ -3,18 +3,20 @@
 docs/estimators.md states them.
 """
 
+import numpy as np
+
 from streamlm.arrays import Record, Records
 from streamlm.native import inline
 from streamlm.query.katz import discount, follower_count, weigh_contexts
 from streamlm.query.plan import Work
 from streamlm.smoothing import Kind
 
-_KNESER_NEY, _WITTEN_BELL, _KATZ, _INTERPOLATE, _ADD_K, _STUPID_BACKOFF, _MLE = map(int, Kind)
+KNESER_NEY, _WITTEN_BELL, _KATZ, _INTERPOLATE, _ADD_K, _STUPID_BACKOFF, _MLE = map(int, Kind)
 
 
 @inline
 def ranks_by_adjusted(plan: Record) -> bool:
-    return plan.kind == _KNESER_NEY  # type: ignore[no-any-return]
+    return plan.kind == KNESER_NEY  # type: ignore[no-any-return]
 
 
 @inline
@@ -34,26 +36,28 @@ def _weight(work: Work, position: int, level: int, levels: int) -> float:
 
 
 @inline
-def step(work: Work, position: int, raw: int, adjusted: int, level: int, levels: int) -> tuple[float, float]:
+def step(work: Work, kind: int, position: int, raw: int, adjusted: int, level: int, levels: int) -> tuple[float, float]:
     """A word's share and carry in a token's seen context of `level` words, which is one of `levels`."""
     plan, context = work.plan[0], work.evidence[level, position]
     total = context.raw_total
-    if plan.kind == _KNESER_NEY:
+    if kind == KNESER_NEY:
         discounts, scale = plan.discounts[level], 1 / context.adjusted_total
         left_over = discounts[1] * context.ones + discounts[2] * context.twos + discounts[3] * context.more
-        return (adjusted - discounts[min(adjusted, 3)]) * scale, (left_over + context.adjusted_dropped) * scale
-    if plan.kind == _WITTEN_BELL:
+        return (adjusted - discounts[np.uint8(min(adjusted, 3))]) * scale, (
+            left_over + context.adjusted_dropped
+        ) * scale
+    if kind == _WITTEN_BELL:
         scale = 1 / (total + follower_count(context))
         return raw * scale, (follower_count(context) + context.raw_dropped) * scale
-    if plan.kind == _KATZ:
+    if kind == _KATZ:
         katz = work.katz[level, position]
         return (raw - discount(plan, level, context, raw)) / (total + katz.spare), 0.0 if raw else katz.backoff
-    if plan.kind == _INTERPOLATE:
+    if kind == _INTERPOLATE:
         return _weight(work, position, level, levels) * raw / total, 1.0
-    if plan.kind == _ADD_K:
+    if kind == _ADD_K:
         scale = 1 / (total + plan.number)
         return (raw * scale, (plan.number + context.raw_dropped) * scale) if level == levels - 1 else (0.0, 1.0)
-    if plan.kind == _STUPID_BACKOFF:
+    if kind == _STUPID_BACKOFF:
         return raw / total, 0.0 if raw else plan.number
     return raw / total, context.raw_dropped / total
 
@@ -76,17 +80,20 @@ def prepare(work: Work, start: int, stop: int) -> None:
 
 
 @inline
-def estimate(work: Work, position: int, counts: Records, column: int, levels: int, unknown: bool) -> tuple[float, int]:
+def estimate(
+    work: Work, kind: int, position: int, counts: Records, column: int, levels: int, unknown: bool
+) -> tuple[float, int]:
     """The probability, in a gathered token's contexts, of the word whose counts are `counts[:, column]`.
 
-    With it comes the length of the longest n-gram that matched.
+    With it comes the length of the longest n-gram that matched. `kind` is the plan's; given as a constant, it lets
+    the compiler leave the other formulas out.
     """
     plan = work.plan[0]
     probability, portion = (plan.unknown_base, plan.unknown_share) if unknown else (plan.base, 1.0)
     level = matched = 0
     while level < levels and work.evidence[level, position].raw_total:
         word = counts[level, column]
-        share, carry = step(work, position, word.raw, word.adjusted, level, levels)
+        share, carry = step(work, kind, position, word.raw, word.adjusted, level, levels)
         probability = share * portion + carry * probability
         matched += word.raw > 0
         level += 1

@@ -45,7 +45,9 @@ def gather(work: Work, text: int, tokens: Records) -> None:
     for position in range(1, length):
         copy_totals(unigrams[0], unigrams[position])
     for level in range(1, order):
-        clear(evidence[level][:length])
+        for position in range(length):
+            facts = evidence[level, position]
+            facts.raw = facts.adjusted = facts.raw_total = facts.adjusted_total = 0
     clear(nodes[1 : order - 1])
     for run in range(len(runs) if order > 1 else 0):
         count = 0
@@ -55,6 +57,8 @@ def gather(work: Work, text: int, tokens: Records) -> None:
             probes[count].owner = position
             count += (end > 0) & (tokens[position].place != 0)
         for level in range(1, order):
+            if count == 0:
+                break
             count = _extend(tokens, probes[:count], evidence[level], nodes[level, run], level + 1 < order)
 
 

@@ -73,7 +73,6 @@ def open_work(plan_at: int, desk_at: int) -> Work:
 
 class Desk:
     def __init__(self, runs: int) -> None:
-        self.runs = runs
         self._buffers = (
             np.empty(MAX_ORDER * BLOCK, FACTS),
             np.empty(MAX_ORDER * BLOCK, FACTS),
@@ -136,12 +135,12 @@ class Plan:
         _fill_estimator(plan, manifest, smoothing, manifest.vocabulary if is_katz else padded)
         plan["unknown_share"] = 1 / (padded - manifest.vocabulary + 1)
         plan["unknown_base"] = plan["base"] * (plan["unknown_share"] if is_katz else 1)
-        self._desk_runs = -(-len(self.runs) // _SPARE_DESK_RUNS) * _SPARE_DESK_RUNS
-        self.spare_desks = _spare_desks.setdefault(self._desk_runs, [])
+        self.desk_runs = -(-len(self.runs) // _SPARE_DESK_RUNS) * _SPARE_DESK_RUNS
+        self.spare_desks = _spare_desks.setdefault(self.desk_runs, [])
 
     def borrow_desk(self) -> Desk:
         """Append it to `spare_desks` afterwards."""
         try:
             return self.spare_desks.pop()
         except IndexError:
-            return Desk(self._desk_runs)
+            return Desk(self.desk_runs)

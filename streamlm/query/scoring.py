@@ -8,10 +8,10 @@ import numpy as np
 
 from streamlm.arrays import Record, Records, address, fields, line_count, record
 from streamlm.layout import BOS, MARKERS, UNK
-from streamlm.native import array_at, inline, kernel, machine_code, start_of
-from streamlm.query.estimators import estimate, prepare
+from streamlm.native import array_at, inline, kernel, machine_code, routine, start_of
+from streamlm.query.estimators import KNESER_NEY, estimate, prepare
 from streamlm.query.evidence import gather
-from streamlm.query.plan import Plan, open_work
+from streamlm.query.plan import Desk, Plan, Work, open_work
 from streamlm.results import TokenScore
 from streamlm.trie.search import BLOCK
 from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
@@ -49,6 +49,26 @@ def _sum_line(tokens: Records, scored: Records, line: Record) -> None:
     line.tokens, line.oov = count, oov
 
 
+@inline
+def _estimate_each(work: Work, kind: int, tokens: Records, scored: Records, first: int) -> None:
+    order = len(work.evidence)
+    for at in range(max(first, 0), len(tokens)):
+        token, result = tokens[at], scored[at]
+        levels = min(token.place + 1, order)
+        result.probability, result.matched = estimate(work, kind, at, work.evidence, at, levels, token.id == UNK)
+        longest = work.evidence[max(levels - 1, 0), at]
+        result.count, result.context_total = longest.raw, longest.raw_total
+
+
+@routine
+def _estimate_block(work: Work, tokens: Records, scored: Records, first: int) -> None:
+    prepare(work, first, len(tokens))
+    if work.plan[0].kind == KNESER_NEY:
+        _estimate_each(work, KNESER_NEY, tokens, scored, first)
+    else:
+        _estimate_each(work, work.plan[0].kind, tokens, scored, first)
+
+
 @kernel
 def _score(text: bytes, ends: int, plan_at: int, desk_at: int, workspace_at: int) -> float:
     """Fill the workspace. Returns the first line's log10, which is all that a caller with one line needs."""
@@ -66,14 +86,7 @@ def _score(text: bytes, ends: int, plan_at: int, desk_at: int, workspace_at: int
         start = done - min(tokens[done].place, order - 1)
         stop = min(start + BLOCK, length)
         gather(work, start_of(text), tokens[start:stop])
-        prepare(work, done - start, stop - start)
-        for position in range(done, stop):
-            token, result = tokens[position], scored[position]
-            levels = min(token.place + 1, order)
-            at = position - start
-            result.probability, result.matched = estimate(work, at, work.evidence, at, levels, token.id == UNK)
-            longest = work.evidence[levels - 1, at]
-            result.count, result.context_total = longest.raw, longest.raw_total
+        _estimate_block(work, tokens[start:stop], scored[start:stop], done - start)
         done = stop
     start = 0
     for number in range(out.line_count):
@@ -115,13 +128,15 @@ class Workspace:
         return [tokens[start + opens[start] : end] for start, end in itertools.pairwise([0, *ends])]
 
 
-_spare_workspaces: list[Workspace] = []
+# For calls with one line, by the number of runs that the desk has room for.
+_spare_buffers: dict[int, list[tuple[Desk, Workspace]]] = {}
 
 
 class Scorer:
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self._plan_at = plan, plan.address
         self._score = machine_code(_score, b"", 0, 0, 0, 0)
+        self._spare = _spare_buffers.setdefault(plan.desk_runs, [])
 
     def score(self, text: bytes, ends: int) -> Workspace:
         """Everything about lines that each end with LF."""
@@ -136,12 +151,9 @@ class Scorer:
         if len(line) > _SMALL_LINE_BYTES:
             return float(self.score(line, ends).lines["log10"][0])
         try:
-            out = _spare_workspaces.pop()
+            buffers = self._spare.pop()
         except IndexError:
-            out = Workspace(_SMALL_TOKENS, 1)
-        plan = self.plan
-        desk = plan.borrow_desk()
-        log10: float = self._score(line + PADDING, ends, plan.address, desk.address, out.address)
-        plan.spare_desks.append(desk)
-        _spare_workspaces.append(out)
+            buffers = self.plan.borrow_desk(), Workspace(_SMALL_TOKENS, 1)
+        log10: float = self._score(line + PADDING, ends, self._plan_at, buffers[0].address, buffers[1].address)
+        self._spare.append(buffers)
         return log10

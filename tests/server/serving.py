@@ -28,7 +28,8 @@ class Server:
     def __init__(self, path, *options, token=None):
         self.path = path
         self._messages = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        environment = WITHOUT_TOKEN | ({"STREAMLM_TOKEN": token} if token else {})
+        # A killed server leaves its metrics behind, so they go beside the model.
+        environment = WITHOUT_TOKEN | {"TMPDIR": str(path.parent)} | ({"STREAMLM_TOKEN": token} if token else {})
         command = [*COMMAND, "serve", path, "--port", "0", *map(str, options)]
         self.process = subprocess.Popen(command, stderr=self._messages, env=environment)
 

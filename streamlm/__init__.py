@@ -2,6 +2,7 @@
 
 from streamlm.errors import DamagedError, EmptyModelError, Error, InputError, StoreError, UsageError
 from streamlm.model import Model, Snapshot, open
+from streamlm.progress import Pace
 from streamlm.results import (
     Discounts,
     Evaluation,
@@ -15,9 +16,10 @@ from streamlm.results import (
     Tuned,
     WordCount,
 )
-from streamlm.sources import Reader
+from streamlm.sources import Block, Reader
 
 __all__ = [
+    "Block",
     "DamagedError",
     "Discounts",
     "EmptyModelError",
@@ -28,6 +30,7 @@ __all__ = [
     "LineScore",
     "Model",
     "NgramCount",
+    "Pace",
     "Prediction",
     "Ranked",
     "Reader",

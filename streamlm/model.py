@@ -178,6 +178,13 @@ class Model(Learning, Exploring):
         self._check_open()
         self._store.copy_to(Path(target).absolute())
 
+    def serve(self, **options: Any) -> None:
+        """Answer HTTP requests until a signal comes. `streamlm.server.running.serve` has the options."""
+        from streamlm.server.running import serve
+
+        self._check_open()
+        serve(self.path, **options)
+
     def close(self) -> None:
         """Finish the merging that this handle's commits made due, and let go of the files."""
         try:

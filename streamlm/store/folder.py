@@ -5,7 +5,6 @@ import os
 import resource
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,7 +20,8 @@ from streamlm.store.values import FORMAT_KEY, MANIFEST_KEY, seal, unseal
 DATA_FILE = "data.mdb"
 _LOCK_FILE = "lock.mdb"
 _UNFINISHED_FILE = "data.mdb.new"
-_IGNORED = {TURN_FILE, _UNFINISHED_FILE, "lost+found", ".DS_Store"}
+_UNFINISHED_FOLDER = ".streamlm-unfinished"
+_IGNORED = {TURN_FILE, _UNFINISHED_FILE, _UNFINISHED_FOLDER, "lost+found", ".DS_Store"}
 _HEADROOM = 256 << 30
 _VERIFY_TRIES = 5
 _FULL_BYTES = 1 << 20
@@ -85,26 +85,32 @@ def create(folder: Path, settings: Settings) -> None:
             _sync(folder.parent)
 
 
+def _check_vacant(folder: Path) -> None:
+    if not is_vacant(folder):
+        raise StoreError(f"{folder} already exists; name a new folder")
+
+
 @contextlib.contextmanager
 def building(target: Path) -> Iterator[Path]:
     """A scratch folder for a new model, which becomes `target` if all goes well."""
+    _check_vacant(target)
     with reporting("create", target):
-        if not is_vacant(target):
-            raise StoreError(f"{target} already exists; name a new folder")
-        target.mkdir(parents=True, exist_ok=(existed := target.exists()))
-        scratch = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=target))
-    try:
-        yield scratch
-        with reporting("create", target):
-            _sync(scratch / DATA_FILE)
-            (scratch / DATA_FILE).rename(target / DATA_FILE)
-            _sync(target)
-            _sync(target.parent)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        if not existed:
-            with contextlib.suppress(OSError):
-                target.rmdir()  # only if it is still empty
+        target.mkdir(parents=True, exist_ok=True)
+    with turn(target):
+        _check_vacant(target)
+        scratch = target / _UNFINISHED_FOLDER
+        shutil.rmtree(scratch, ignore_errors=True)  # left by a process that was killed
+        try:
+            with reporting("create", target):
+                scratch.mkdir()
+            yield scratch
+            with reporting("create", target):
+                _sync(scratch / DATA_FILE)
+                (scratch / DATA_FILE).rename(target / DATA_FILE)
+                _sync(target)
+                _sync(target.parent)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def identity(folder: Path) -> tuple[int, int]:

@@ -3,7 +3,7 @@ import pytest
 
 import streamlm
 from streamlm.store.values import FORMAT_KEY, seal
-from support import prose
+from support import prose, python
 
 
 def contents(folder):
@@ -76,3 +76,13 @@ def test_a_closed_model_says_so(chat):
     for call in (lambda: chat.count("want"), lambda: chat.add("x"), lambda: frozen.count("want")):
         with pytest.raises(streamlm.UsageError, match="closed"):
             call()
+
+
+def test_a_backup_that_was_killed_can_be_taken_again(stored, tmp_path):
+    dying = "import os, sys, streamlm; streamlm.store.folder._sync = lambda _: os._exit(9); "
+    assert python(dying + "streamlm.open(sys.argv[1]).backup(sys.argv[2])", stored, tmp_path / "copy.lm").wait() == 9
+    with pytest.raises(streamlm.StoreError, match="no model"):
+        streamlm.open(tmp_path / "copy.lm")
+    with streamlm.open(stored) as model:
+        model.backup(tmp_path / "copy.lm")
+    assert sorted(contents(tmp_path / "copy.lm")) == ["data.mdb", "writer.lock"]

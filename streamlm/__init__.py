@@ -17,6 +17,7 @@ from streamlm.results import (
     WordCount,
 )
 from streamlm.sources import Block, Reader
+from streamlm.watch.results import LineVerdict, TraceVerdict
 
 __all__ = [
     "Block",
@@ -28,6 +29,7 @@ __all__ = [
     "InputError",
     "Learnt",
     "LineScore",
+    "LineVerdict",
     "Model",
     "NgramCount",
     "Pace",
@@ -38,6 +40,7 @@ __all__ = [
     "Stats",
     "StoreError",
     "TokenScore",
+    "TraceVerdict",
     "Tuned",
     "UsageError",
     "WordCount",

@@ -61,7 +61,9 @@ class Exploring(Questions):
     ) -> list[Prediction]:
         """The k likeliest words after a line as typed so far, of those that start with `prefix`. </s> is among them."""
         check_at_least(1, k=k)
-        prefix = prefix and self._tokenizer.line([self._tokenizer.prefix(prefix)]).decode()[:-1]
+        if not isinstance(prefix, str):
+            raise UsageError(f"the prefix cannot be {prefix!r}; give the start of a word as a str")
+        prefix = prefix and self._tokenizer.prefix(prefix)
         best = self._read(_predict, self._tokenizer.line(text), k, prefix, smoothing)
         return [Prediction(self._tokenizer.readable(word), probability) for word, probability in best]
 

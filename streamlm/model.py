@@ -179,8 +179,8 @@ class Model(Learning, Exploring):
         self._store.copy_to(Path(target).absolute())
 
     def serve(self, **options: Any) -> None:
-        """Answer HTTP requests until a signal comes. `streamlm.server.running.serve` has the options."""
-        from streamlm.server.running import serve
+        """Answer HTTP requests until a signal comes. `streamlm.server.serve` has the options."""
+        from streamlm.server import serve
 
         self._check_open()
         serve(self.path, **options)

@@ -1,5 +1,7 @@
 """What questions answer with. The command line prints these same types as JSON."""
 
+import math
+
 import msgspec
 
 
@@ -59,6 +61,15 @@ class Evaluation(msgspec.Struct, frozen=True):
     oov: int
     oov_rate: float
     log10: float
+
+
+class Probability(msgspec.Struct, frozen=True):
+    prob: float
+    log10: float
+
+    @classmethod
+    def of(cls, probability: float) -> "Probability":
+        return cls(probability, math.log10(probability) if probability else -math.inf)
 
 
 class Ranked(msgspec.Struct, frozen=True):

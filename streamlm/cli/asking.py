@@ -1,6 +1,5 @@
 """Commands that count and score."""
 
-import math
 import os
 import sys
 from typing import Any
@@ -12,6 +11,7 @@ from streamlm.cli import options
 from streamlm.cli.output import heading, labelled, progress_bars, show
 from streamlm.cli.reading import reading_options
 from streamlm.cli.scores import coloured_text, explained_text, score_text
+from streamlm.results import Probability
 
 
 @click.command()
@@ -43,8 +43,7 @@ def prob(path: str, word: str, context: str, smoothing: str, as_json: bool) -> N
     """
     with streamlm.open(path) as model:
         probability = model.prob(word, context, smoothing=smoothing)
-    row = {"prob": probability, "log10": math.log10(probability) if probability else -math.inf}
-    show([row], as_json, lambda row: f"{row['prob']:.6g}")
+    show([Probability.of(probability)], as_json, lambda row: f"{row.prob:.6g}")
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -47,9 +48,16 @@ def write(text: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
+def json_lines(rows: Iterable[Any]) -> bytes:
+    text = _json.encode_lines(rows)
+    if b"\x7f" in text or b"\xc2" in text:  # JSON escapes the other control characters by itself
+        return re.sub(b"\x7f|\xc2[\x80-\x9f]", lambda found: b"\\u00%02x" % found[0][-1], text)
+    return text
+
+
 def show(rows: Iterable[Row], as_json: bool, as_text: Callable[[Row], str]) -> None:
     """Print rows that are all at hand, one a line."""
-    write(_json.encode_lines(rows) if as_json else "".join(f"{as_text(row)}\n" for row in rows).encode())
+    write(json_lines(rows) if as_json else "".join(f"{as_text(row)}\n" for row in rows).encode())
 
 
 def heading(text: str, as_json: bool) -> None:

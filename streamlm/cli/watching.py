@@ -3,30 +3,22 @@
 import contextlib
 import functools
 import os
-import re
 import sys
 from typing import Any
 
 import click
-import msgspec
 
 import streamlm
 from streamlm.cli import options
 from streamlm.cli.learning import creation_options, resuming_options, take_settings
-from streamlm.cli.output import printable, say, status_line, write
+from streamlm.cli.output import json_lines, printable, say, status_line, write
 from streamlm.cli.reading import reading_options
 from streamlm.cli.running import pace_meter, stop_on_signals
 from streamlm.layout import EOS, MARKERS
 from streamlm.watch.results import LineVerdict, TraceVerdict, Verdict
 
-# JSON escapes the other control characters by itself.
-_DELETE_OR_C1 = re.compile(b"\x7f|\xc2[\x80-\x9f]")
 _SHOWN_CHARACTERS = 400  # on each side of the marked word
 _NOTE_INDENT = " " * 8
-
-
-def _as_json(verdicts: list[Any]) -> bytes:
-    return _DELETE_OR_C1.sub(lambda found: b"\\u00%02x" % found[0][-1], msgspec.json.Encoder().encode_lines(verdicts))
 
 
 def _marked(verdict: LineVerdict, coloured: bool) -> str:
@@ -107,6 +99,6 @@ def watch(
         )
         for verdicts in stack.enter_context(contextlib.closing(blocks)):
             status_line("")
-            write(_as_json(verdicts) if as_json else "".join(map(as_text, verdicts)).encode(errors="replace"))
+            write(json_lines(verdicts) if as_json else "".join(map(as_text, verdicts)).encode(errors="replace"))
     if stop.signal and not reader.follow:
         sys.exit(128 + stop.signal)

@@ -62,9 +62,9 @@ def generate(
 ) -> list[str]:
     """The words that continue a tokenized line, up to its </s>."""
     field = "adjusted" if plan.kind == Kind.KNESER_NEY else "raw"
-    if (_Classes, field) not in view.derived:
-        view.derived[_Classes, field] = _Classes(view, field)
-    classes, words = view.derived[_Classes, field], list[str]()
+    classes, words = view.derived.get((_Classes, field)), list[str]()
+    if classes is None:
+        classes = view.derived[_Classes, field] = _Classes(view, field)
     while len(words) < max_tokens:
         recent = " ".join(words[-plan.order :]).encode() + b"\n"
         with Context(plan, recent if len(words) >= plan.order else prompt[:-1] + b" " + recent) as context:

@@ -61,7 +61,7 @@ def frequent(view: View, plan: Plan, start: bytes, length: int, k: int) -> list[
 
 
 def _starting_with(view: View, prefix: str) -> Array:
-    start, parts = prefix.encode(), []
+    start, parts = prefix.encode(errors="surrogatepass"), []
     for number, run in enumerate(view.mapped.values()):
         if run not in _lexicons:
             ids = Walk(view.runs[number : number + 1], 1).whole()[0][:, 0]

@@ -3,9 +3,9 @@
 import math
 
 from streamlm.exploring import Exploring
-from streamlm.results import Evaluation, LineScore, NgramCount, Prediction, Ranked, WordCount
+from streamlm.results import Evaluation, LineScore, NgramCount, Prediction, Probability, Ranked, WordCount
 from streamlm.server import bodies
-from streamlm.server.bodies import Counted, Probability, Results, Worded
+from streamlm.server.bodies import Counted, Results, Worded
 
 
 def count(model: Exploring, body: bodies.Count) -> Results[Counted]:

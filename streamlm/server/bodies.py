@@ -1,6 +1,5 @@
 """What requests and answers hold. Fields have the names of the Python methods' arguments."""
 
-import math
 from typing import Annotated, Generic, TypeVar
 
 import msgspec
@@ -126,15 +125,6 @@ class Results(msgspec.Struct, Generic[Row]):
 
 class Counted(msgspec.Struct):
     count: int
-
-
-class Probability(msgspec.Struct):
-    prob: float
-    log10: float
-
-    @classmethod
-    def of(cls, probability: float) -> "Probability":
-        return cls(probability, math.log10(probability) if probability else -math.inf)
 
 
 class Worded(msgspec.Struct):

@@ -99,3 +99,9 @@ def test_filter_keeps_lines_within_the_bounds(chat):
     assert low < middle < high
     assert list(chat.filter(lines, max_perplexity=middle)) == [lines[0], lines[2]]
     assert list(chat.filter(lines, min_perplexity=middle)) == lines[1:]
+
+
+def test_a_space_can_be_completed_where_it_is_a_token(path):
+    with streamlm.open(path, write=True, tokenizer="chars") as model:
+        model.add("a b")
+        assert [row.word for row in model.predict("a", prefix=" ")] == [" "]

@@ -3,24 +3,28 @@
 Each imports its kernels when it is called, so that opening a model does not load the compiler.
 """
 
+import contextlib
 import functools
 import importlib
 import math
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from streamlm.arguments import check_kind, check_real, check_whole
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError, InputError, UsageError
-from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, SKIP_BLANK
+from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EOS, EXACT, MARKERS, SKIP_BLANK
 from streamlm.outfile import writing
 from streamlm.progress import Progress
 from streamlm.questions import Lines, Questions, _perplexity, _scorer, blocks_of, check_not_empty
 from streamlm.results import NgramCount, Prediction, Ranked, Tuned, WordCount
 from streamlm.smoothing import DEFAULT_SMOOTHING
 from streamlm.sources import Reader, Source
+from streamlm.sources.names import format_of
 from streamlm.store.view import View
 from streamlm.text.tokenizers import Line
 from streamlm.threads import in_parallel
@@ -32,12 +36,6 @@ _BOTH_ENDS = ADD_BOS | ADD_EOS
 @functools.cache
 def _query(name: str) -> Any:
     return importlib.import_module(f"streamlm.query.{name}")
-
-
-def check_at_least(least: int, **values: int | None) -> None:
-    for name, value in values.items():
-        if value is not None and not (isinstance(value, int | np.integer) and value >= least):
-            raise UsageError(f"{name.replace('_', '-')} cannot be {value!r}; use a whole number from {least} up")
 
 
 def _predict(view: View, line: bytes, k: int, prefix: str, smoothing: str) -> Any:
@@ -60,9 +58,8 @@ class Exploring(Questions):
         self, text: Line = "", k: int = 10, *, prefix: str = "", smoothing: str = DEFAULT_SMOOTHING
     ) -> list[Prediction]:
         """The k likeliest words after a line as typed so far, of those that start with `prefix`. </s> is among them."""
-        check_at_least(1, k=k)
-        if not isinstance(prefix, str):
-            raise UsageError(f"the prefix cannot be {prefix!r}; give the start of a word as a str")
+        check_whole(1, k=k)
+        check_kind(str, "give the start of a word", prefix=prefix)
         prefix = prefix and self._tokenizer.prefix(prefix)
         best = self._read(_predict, self._tokenizer.line(text), k, prefix, smoothing)
         return [Prediction(self._tokenizer.readable(word), probability) for word, probability in best]
@@ -78,22 +75,22 @@ class Exploring(Questions):
         smoothing: str = DEFAULT_SMOOTHING,
     ) -> list[str]:
         """`n` lines that start with the prompt. A lower temperature favours likely words, and 0 takes the likeliest."""
-        check_at_least(0, n=n, seed=seed, max_tokens=max_tokens)
-        if not 0 <= temperature < math.inf:
-            raise UsageError(f"the temperature cannot be {temperature}; use 0 or more, where 1 is the model's own")
+        check_whole(0, n=n, max_tokens=max_tokens)
+        check_whole(0, optional=True, seed=seed)
+        check_real(finite=True, temperature=temperature)
         line, chance = self._tokenizer.line(prompt), np.random.default_rng(seed)
 
         def generate(view: View) -> list[list[str]]:
             scorer = _scorer(view, smoothing)
             typed = scorer.score(line, ADD_BOS).words()[1:]
             more = functools.partial(_query("generation").generate, view, scorer.plan, line, temperature, max_tokens)
-            return [typed + more(chance) for _ in range(n)]
+            return [typed[:-1] if typed[-1:] == [MARKERS[EOS]] else typed + more(chance) for _ in range(n)]
 
         return list(map(self._tokenizer.join, self._read(generate)))
 
     def rank(self, texts: Iterable[str], *, smoothing: str = DEFAULT_SMOOTHING) -> list[Ranked]:
         """Candidates, the likeliest first."""
-        listed = [texts] if isinstance(texts, str) else list(texts)
+        listed: list[Any] = [text for block in blocks_of(texts) for text in block]
         rows = self._rows(listed, _BOTH_ENDS, smoothing, explain=False)
         ranked = (Ranked(text, row.log10, row.perplexity) for text, row in zip(listed, rows, strict=True))
         return sorted(ranked, key=lambda candidate: -candidate.log10)
@@ -107,6 +104,7 @@ class Exploring(Questions):
         smoothing: str = DEFAULT_SMOOTHING,
     ) -> Iterator[Any]:
         """The lines whose perplexity is within the bounds. From a `Reader`, blocks of its records' own bytes."""
+        check_real(max_perplexity=max_perplexity, min_perplexity=min_perplexity)
         if not min_perplexity <= max_perplexity:
             raise UsageError(f"no perplexity is from {min_perplexity} to {max_perplexity}; check the two bounds")
 
@@ -124,8 +122,8 @@ class Exploring(Questions):
         return (line for block in each(lambda block: chosen(block, block), blocks_of(lines)) for line in block)
 
     def _stored_vocabulary(self, top: int | None, min_count: int | None, count: int | None) -> list[tuple[str, int]]:
-        check_at_least(1, top=top)
-        check_at_least(0, min_count=min_count, count=count)
+        check_whole(1, optional=True, top=top)
+        check_whole(0, optional=True, min_count=min_count, count=count)
         least, most = max(min_count or 0, count or 0), sys.maxsize if count is None else count
         listed: list[tuple[str, int]] = self._read(_query("listing").vocabulary, top, least, most)
         return listed
@@ -139,7 +137,8 @@ class Exploring(Questions):
 
     def ngrams(self, order: int | None = None, k: int = 20, *, context: Line = "") -> list[NgramCount]:
         """The k most frequent n-grams of an order that start with `context`. By default they are one word longer."""
-        check_at_least(1, order=order, k=k)
+        check_whole(1, k=k)
+        check_whole(1, optional=True, order=order)
         line = self._tokenizer.line(context)
 
         def frequent(view: View) -> list[tuple[str, int]]:
@@ -154,7 +153,7 @@ class Exploring(Questions):
             return [(start + rest, seen) for rest, seen in best]
 
         try:
-            return [NgramCount(self._tokenizer.readable(ngram), seen) for ngram, seen in self._read(frequent)]
+            return [NgramCount(self._tokenizer.join(ngram.split(" ")), seen) for ngram, seen in self._read(frequent)]
         except EmptyModelError:
             return []
 
@@ -192,12 +191,14 @@ class Exploring(Questions):
     def export(
         self,
         file: Source,
-        format: str = "arpa",
+        format: str | None = None,
         *,
         smoothing: str = DEFAULT_SMOOTHING,
         progress: Progress | None = None,
     ) -> None:
-        """Write ARPA or `counts`, compressed if the name says so. The file appears whole or not at all."""
+        """Write ARPA, or `counts` if `format` or the name says so. The name also chooses any compression."""
+        check_kind(str | os.PathLike, "give a file's name, or - for standard output", file=file)
+        format = format or ("counts" if format_of(os.fspath(file)) == "counts" else "arpa")
         if format not in ("arpa", "counts"):
             raise UsageError(f"there is no format {format!r} to export; use arpa or counts")
         export = _query("export")
@@ -206,8 +207,10 @@ class Exploring(Questions):
             if format == "arpa":
                 export.check_arpa_form(plan)
             done, total = 0, sum(view.manifest.ngrams)
-            with writing(file) as write:
-                for text, ngrams in export.arpa_blocks(view, plan) if format == "arpa" else export.count_blocks(view):
+            blocks = export.arpa_blocks(view, plan) if format == "arpa" else export.count_blocks(view)
+            # Closing the blocks waits for their threads, which must not outlive the snapshot.
+            with writing(file) as write, contextlib.closing(blocks):
+                for text, ngrams in blocks:
                     write(text)
                     done += ngrams
                     if progress:

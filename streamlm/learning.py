@@ -102,7 +102,7 @@ class Learning(Exploring):
         if "counts" in reader.formats:
             from streamlm.ingest.countfiles import load_counts
 
-            learnt = load_counts(self._store, reader, again=again)
+            learnt = load_counts(self._store, reader, again=again, stop=stop)
             writer.finish(progress)
             return learnt
         feed = Feed(reader, self._store, writer, again=again, stop=stop, pace=pace)
@@ -180,6 +180,8 @@ def _state_values(state: dict[str, bytes | None]) -> Values:
 
 
 def _reader_for(sources: tuple[Any, ...], progress: Progress | None, reading: ReadingOptions) -> Reader:
+    if unknown := set(reading) - set(ReadingOptions.__annotations__):
+        raise UsageError(f"there is no option {min(unknown)!r}; use {', '.join(ReadingOptions.__annotations__)}")
     if not (len(sources) == 1 and isinstance(sources[0], Reader)):
         return Reader(sources, progress=progress, **reading)
     if reading:

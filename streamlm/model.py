@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import weakref
-from pathlib import Path
 from typing import Any, Self, Unpack
 
+from streamlm.arguments import as_path, check_whole
 from streamlm.errors import UsageError
-from streamlm.exploring import Exploring, check_at_least
+from streamlm.exploring import Exploring
 from streamlm.learning import Learning, refuse_closed
 from streamlm.progress import Progress
 from streamlm.questions import Lines, blocks_of, check_not_empty
@@ -15,7 +15,7 @@ from streamlm.results import Learnt
 from streamlm.settings import Options, Settings, check_agreement, given
 from streamlm.sources import Source
 from streamlm.store import folder as folders
-from streamlm.store.store import Store
+from streamlm.store.store import Store, let_go
 from streamlm.text.tokenizers import Tokenizer
 from streamlm.wordlists import Words, read_words
 
@@ -25,9 +25,9 @@ class Snapshot(Exploring):
 
     def __init__(self, model: "Model") -> None:
         self._store, self._settings, self._tokenizer = model._store, model._settings, model._tokenizer
-        pin = self._store.pin()
-        self._read = functools.partial(self._store.read_pinned, pin)
-        self._release = weakref.finalize(self, self._store.unpin, pin)
+        self._pin = self._store.pin()
+        self._read = functools.partial(self._store.read_pinned, self._pin)
+        self._release = weakref.finalize(self, let_go, self._store.unpin, self._pin)
         self._release.atexit = False
 
     def _one_commit(self) -> contextlib.AbstractContextManager[Self]:
@@ -63,14 +63,14 @@ class Model(Learning, Exploring):
         `order` (5) and `tokenizer` (space) are fixed at creation. Later they may be left out, and must agree if given.
         So is `vocab`, a file or a list of the only words to learn; all others are then <unk>.
         """
-        self.path = Path(path).absolute()
+        self.path = as_path(path)
         fields = given(options)
         words = None if vocab is None else read_words(vocab)
         if write and create and folders.is_vacant(self.path):
             Tokenizer(Settings(**fields))
             folders.create(self.path, Settings(**fields))
         self._store = Store.acquire(self.path)
-        self._release = weakref.finalize(self, self._store.release)
+        self._release = weakref.finalize(self, let_go, self._store.release)
         self._release.atexit = False
         try:
             self._settings = self._store.manifest().settings
@@ -115,7 +115,7 @@ class Model(Learning, Exploring):
                 words = [word for word, _ in frozen._stored_vocabulary(top, min_count, None)]
             else:
                 words = closing.stored_forms(read_words(vocab), self._tokenizer)
-            closing.restrict(frozen._read(lambda view: view), Path(new).absolute(), words, progress)
+            closing.restrict(frozen._read, as_path(new), words, self._store.pinned_positions(frozen._pin), progress)
         return Model(new, write=True)
 
     def forget(self, lines: Lines, *, progress: Progress | None = None) -> Learnt:
@@ -129,7 +129,7 @@ class Model(Learning, Exploring):
 
     def prune(self, min_count: int, *, progress: Progress | None = None) -> int:
         """Drop the n-grams of order 2 and up that were seen fewer times than this. Returns how many."""
-        check_at_least(1, min_count=min_count)
+        check_whole(1, min_count=min_count)
         self._writer()
         from streamlm.ingest import reshaping
 
@@ -141,11 +141,12 @@ class Model(Learning, Exploring):
         from streamlm.ingest import reshaping
 
         with contextlib.ExitStack() as stack:
-            views = []
+            snapshots, stores = [], {self._store}
             for other in others:
                 model = other if isinstance(other, Model) else stack.enter_context(Model(other))
-                if model._store is self._store:
-                    raise UsageError(f"{model.path} is the model to merge into; name it only once")
+                if model._store in stores:
+                    raise UsageError(f"{model.path} would be counted twice; name each model once")
+                stores.add(model._store)
                 if model._settings != self._settings:
                     differing = next(
                         name
@@ -155,8 +156,8 @@ class Model(Learning, Exploring):
                     raise UsageError(
                         f"{model.path} has another {differing} than {self.path}; merge only models made alike"
                     )
-                views.append(stack.enter_context(model.snapshot())._read(lambda view: view))
-            learnt = reshaping.merge(self._store, views, progress)
+                snapshots.append(stack.enter_context(model.snapshot())._read)
+            learnt = reshaping.merge(self._store, snapshots, progress)
         writer.finish(progress)
         return learnt
 
@@ -176,7 +177,7 @@ class Model(Learning, Exploring):
     def backup(self, target: Source) -> None:
         """Copy the newest commit into a new folder, without the file's free space. Writers carry on."""
         self._check_open()
-        self._store.copy_to(Path(target).absolute())
+        self._store.copy_to(as_path(target))
 
     def serve(self, **options: Any) -> None:
         """Answer HTTP requests until a signal comes. `streamlm.server.serve` has the options."""

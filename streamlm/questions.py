@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from streamlm.arguments import check_whole
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, SKIP_BLANK, UNK
@@ -52,7 +53,10 @@ def check_not_empty(view: View) -> None:
 
 
 def _scorer(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Scorer":
-    key = smoothing if vocabulary_size is None else (smoothing, vocabulary_size)
+    key: object = str(smoothing)
+    if vocabulary_size is not None:
+        check_whole(1, vocabulary_size=vocabulary_size)
+        key = key, vocabulary_size
     scorer: Scorer | None = view.derived.get(key)
     if scorer is None:
         estimator = parse(smoothing, view.manifest.settings.order)
@@ -66,7 +70,7 @@ def _scorer(view: View, smoothing: str, vocabulary_size: int | None = None) -> "
 
 
 def _log10(view: View, line: bytes, ends: int, smoothing: str) -> float:
-    return (view.derived.get(smoothing) or _scorer(view, smoothing)).log10(line, ends)
+    return (view.derived.get(f"{smoothing}") or _scorer(view, smoothing)).log10(line, ends)
 
 
 def _score(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":
@@ -74,6 +78,8 @@ def _score(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: 
 
 
 def _ends(bos: bool, eos: bool) -> int:
+    if isinstance(bos, str):
+        raise UsageError(f"bos cannot be {bos!r}; to choose an estimator, write smoothing={bos!r}")
     return (ADD_BOS if bos else 0) | (ADD_EOS if eos else 0)
 
 
@@ -146,7 +152,7 @@ class Questions:
 
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
-        ends = _BOTH_ENDS if bos and eos else _ends(bos, eos)
+        ends = _BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
         log10: float = self._read(_log10, self._tokenizer.line(line), ends, smoothing)
         return log10
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, TypedDict
 
 import msgspec
@@ -53,9 +54,13 @@ def given(options: Options) -> dict[str, Any]:
     if unknown := set(options) - set(Options.__annotations__):
         raise UsageError(f"there is no option {min(unknown)!r}; use {', '.join(Options.__annotations__)}")
     order = options.get("order")
-    if order is not None and not (type(order) is int and 1 <= order <= MAX_ORDER):
+    if order is not None and not (
+        isinstance(order, Integral) and not isinstance(order, bool) and 1 <= order <= MAX_ORDER
+    ):
         raise UsageError(f"the order cannot be {order!r}; use a whole number from 1 to {MAX_ORDER}")
     fields = {name: value for name, value in options.items() if value is not None}
+    if order is not None:
+        fields["order"] = int(order)
     if masks := _masks(fields.pop("mask", ())):
         fields["mask"] = masks
     if "trace" in fields:

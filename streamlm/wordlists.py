@@ -1,30 +1,57 @@
-"""Read a list of words, as `vocab`, `uniq -c` or a person writes it."""
+"""Read a list of words, as `vocab`, `uniq -c`, a spreadsheet or a person writes it."""
 
+import contextlib
+import csv
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
+
+import msgspec
 
 from streamlm.errors import InputError, UsageError
+from streamlm.layout import MARKERS
+from streamlm.results import WordCount
 from streamlm.sources import Reader, Source
 
-Words = Source | Iterable[str]
+Words = Source | Iterable[str | WordCount]
+
+_HEADER = re.compile(r'"?[^\W\d]+"?[\t,; ]+"?[^\W\d]+"?')
+# A file keeps to one of these throughout. With each is how to get the word from what the pattern finds.
+_LAYOUTS: list[tuple[re.Pattern[str], Callable[[str], str]]] = [
+    (re.compile(r'(\{"word":.*\})'), lambda row: msgspec.json.decode(row, type=WordCount).word),
+    (re.compile(r"([^\t]+)\t\d+\s*"), str),
+    (re.compile(r"\s+\d+ (\S+)\s*"), str),
+    (re.compile(r"\s*(\S+)\s+\d+\s*"), str),
+    (re.compile(r"\s*\d+\s+(\S+)\s*"), str),
+    (re.compile(r'("(?:[^"]|"")+"|[^\s"]+)[,;]\s*\d+\s*'), lambda cell: next(csv.reader([cell], delimiter="\t"))[0]),
+]
+
+
+def _read_file(name: Source) -> list[str]:
+    lines = [line for block in Reader([name], format="text").blocks() for line in block]
+    rows = [line for line in lines if line.strip() not in ("", *MARKERS)]
+    if not rows:
+        raise InputError(f"{name} has no words; a vocabulary has one word a line")
+    body = [line for line in rows if line.strip(",; ")]  # a spreadsheet's empty rows
+    body = body[1:] if len(body) > 1 and _HEADER.fullmatch(body[0]) else body
+    for pattern, word_of in _LAYOUTS:
+        if body and all(map(pattern.fullmatch, body)):
+            with contextlib.suppress(msgspec.DecodeError):
+                return [word_of(found[1]) for found in map(pattern.fullmatch, body) if found]
+    for line in rows:
+        if len(line.split()) > 1:
+            raise InputError(
+                f"{name}, line {lines.index(line) + 1}, has several words; "
+                "a vocabulary has one word a line, with a count on every line or on none"
+            )
+    return [line.strip() for line in rows]
 
 
 def read_words(words: Words) -> list[str]:
-    """A file has one word a line, which may have its count beside it."""
-    if not isinstance(words, str | os.PathLike):
-        listed = list(words)
-        if not all(isinstance(word, str) for word in listed):
-            raise UsageError("a vocabulary must be a file's name or a list of str; convert it first")
-        return listed
-    listed = []
-    lines = (line.strip("\ufeff").strip() for block in Reader([words], format="text").blocks() for line in block)
-    for number, line in enumerate(lines, 1):
-        if not line:
-            continue
-        fields = line.split()
-        if len(fields) > 2 or (len(fields) == 2 and not any(map(str.isdecimal, fields))):
-            raise InputError(f"{words}, line {number}, has several words; a vocabulary has one word a line")
-        listed.append(fields[len(fields) == 2 and not fields[1].isdecimal()])
-    if not listed:
-        raise InputError(f"{words} has no words; a vocabulary has one word a line")
-    return listed
+    if isinstance(words, str | os.PathLike):
+        return _read_file(words)
+    if isinstance(words, Iterable):
+        listed = [word.word if isinstance(word, WordCount) else word for word in words]
+        if all(isinstance(word, str) for word in listed):
+            return listed
+    raise UsageError("a vocabulary must be a file's name or a list of str; convert it first")

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +13,7 @@ from streamlm.cli.output import progress_bars, say, show
 from streamlm.cli.reading import reading_options
 from streamlm.cli.running import pace_meter, stop_on_signals
 from streamlm.settings import Options
+from streamlm.store.folder import is_vacant, remove_if_unused
 from streamlm.text.tokenizers import TOKENIZERS
 from streamlm.watch.results import IDLE_SECONDS
 
@@ -69,6 +71,9 @@ def ingest(path: str, again: bool, idle: float, as_json: bool, **given: Any) -> 
         progress = None if given["follow"] else stack.enter_context(progress_bars())
         pace = stack.enter_context(pace_meter()) if progress is None else None
         reader = streamlm.Reader(progress=progress, **given)
+        if is_vacant(folder := Path(path)):
+            existed = folder.exists()
+            stack.push(lambda failure, *_: remove_if_unused(folder, existed) if failure else None)
         model = stack.enter_context(streamlm.open(path, write=True, **settings))
         learnt = model.ingest(reader, again=again, idle=idle, stop=stop, progress=progress, pace=pace)
     show([learnt], as_json, lambda new: f"learnt {new.lines:,} lines, {new.tokens:,} tokens")

@@ -70,9 +70,9 @@ def restrict(path: str, new: str, **choices: Any) -> None:
 @click.command()
 @options.model
 @click.argument("file", type=click.Path(readable=False))
-@click.option("--format", type=click.Choice(["arpa", "counts"]), default="arpa", show_default=True)
+@click.option("--format", type=click.Choice(["arpa", "counts"]), help="[default: arpa, or counts for *.counts]")
 @options.smoothing
-def export(path: str, file: str, format: str, smoothing: str) -> None:
+def export(path: str, file: str, format: str | None, smoothing: str) -> None:
     """Write the model as ARPA or as counts. FILE may be `-`, or end in .gz, .bz2, .xz or .zst.
 
     \b

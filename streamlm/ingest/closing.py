@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from streamlm.errors import UsageError
 from streamlm.ingest.counting import counter_for
 from streamlm.ingest.staging import staged
-from streamlm.ingest.windows import batches_of, check_source, windows_of
+from streamlm.ingest.windows import Read, batches_of, check_source, windows_of
 from streamlm.layout import EXACT, MARKERS
 from streamlm.progress import Progress
 from streamlm.store import folder as folders
 from streamlm.store.store import Store
-from streamlm.store.view import View
+from streamlm.store.values import Values
 from streamlm.text.tokenizers import Tokenizer
 from streamlm.trie.count import count_batch, split_lines
 from streamlm.trie.tokens import PADDING
@@ -46,17 +46,17 @@ def close_vocabulary(store: Store, words: Iterable[str], *, may_write: bool = Tr
         )
 
 
-def restrict(source: View, target: Path, words: Iterable[str], progress: Progress | None) -> None:
-    """`source` is pinned."""
-    settings = source.manifest.settings
-    check_source(source)
+def restrict(read: Read, target: Path, words: Iterable[str], positions: Values, progress: Progress | None) -> None:
+    """`positions` say what the source has learnt, so that the new model does not learn it again."""
+    settings = read(lambda view: view.manifest.settings)
+    read(check_source)
     with folders.building(target) as scratch:
         folders.create(scratch, settings)
         store = Store.acquire(scratch)
         try:
             close_vocabulary(store, words)
             with staged(store) as stage:
-                stage.add(batches_of(windows_of(source, progress), settings.order, counter_for(store)))
-                stage.publish()
+                stage.add(batches_of(windows_of(read, progress), settings.order, counter_for(store)))
+                stage.publish(positions)
         finally:
             store.release()

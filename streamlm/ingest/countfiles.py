@@ -5,11 +5,10 @@ The file's windows are counted apart from the model, and every line is compared 
 
 import itertools
 import logging
-import pickle
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import xxhash
@@ -17,6 +16,7 @@ import xxhash
 from streamlm.arrays import Array
 from streamlm.errors import InputError, UsageError
 from streamlm.ingest.counting import counter_for
+from streamlm.ingest.spool import Spool
 from streamlm.ingest.staging import Stage, Staged, staged
 from streamlm.ingest.windows import Windows, batches_of
 from streamlm.layout import BOS, EOS, EXACT
@@ -26,7 +26,6 @@ from streamlm.results import Learnt
 from streamlm.settings import Settings
 from streamlm.smoothing import Kind, Smoothing
 from streamlm.sources import Block, Reader
-from streamlm.store.folder import reporting
 from streamlm.store.store import Store
 from streamlm.store.values import state_key
 from streamlm.text.tokenizers import Tokenizer
@@ -63,7 +62,7 @@ def _parse(name: str, lines: Sequence[str], first_number: int) -> _Block:
     return _Block(name, text.split(b"\n")[:-1], np.array(counts, np.int64), np.empty(0), np.array(numbers))
 
 
-def _windows(name: str, blocks: Iterable[Sequence[str]], order: int, spool: IO[bytes]) -> Iterator[Windows]:
+def _windows(name: str, blocks: Iterable[Sequence[str]], order: int, spool: Spool[_Block]) -> Iterator[Windows]:
     """The file's windows. Its blocks go to `spool`, since a pipe cannot be read twice."""
     number = 1
     for lines in blocks:
@@ -77,16 +76,10 @@ def _windows(name: str, blocks: Iterable[Sequence[str]], order: int, spool: IO[b
         misplaced |= (tokens["id"] == BOS) & (tokens["place"] > 0)
         if misplaced.any():
             block.refuse(int(ends.searchsorted(misplaced.argmax(), "right")), "runs over the end of a line")
-        pickle.dump(block, spool)
+        spool.append(block)
         opening = tokens["id"][ends - block.lengths] == BOS
         chosen = np.flatnonzero(((block.lengths == order) | opening & (block.lengths < order)) & (block.counts > 0))
         yield b"".join([block.ngrams[row] + b"\n" for row in chosen.tolist()]), block.counts[chosen]
-
-
-def _spooled(spool: IO[bytes]) -> Iterator[_Block]:
-    spool.seek(0)
-    while spool.peek(1):  # type: ignore[attr-defined]
-        yield pickle.load(spool)
 
 
 def _compare(counts: Staged, block: _Block) -> Array:
@@ -112,15 +105,15 @@ def _compare(counts: Staged, block: _Block) -> Array:
     return np.bincount(block.lengths[used] - 1, minlength=order)
 
 
-def _refuse_missing(spool: IO[bytes], length: int) -> None:
+def _refuse_missing(spool: Spool[_Block], length: int) -> None:
     """Find a line that starts or ends with an n-gram of this length that has no line."""
     listed = {
         hash(tuple(ngram.split()))
-        for block in _spooled(spool)
+        for block in spool
         for ngram, size, count in zip(block.ngrams, block.lengths, block.counts, strict=True)
         if size == length and count
     }
-    for block in _spooled(spool):
+    for block in spool:
         for row in np.flatnonzero(block.lengths > length).tolist():
             words = tuple(block.ngrams[row].split())
             for part in (words[:length], words[-length:]):
@@ -128,42 +121,65 @@ def _refuse_missing(spool: IO[bytes], length: int) -> None:
                     block.refuse(row, f"has a line, but {b' '.join(part).decode()!r:.80} has none")
 
 
-def _checked(store: Store, name: str, blocks: Iterable[Sequence[str]]) -> Stage:
-    stage = Stage(store, alone=True)
+def _check_order(name: str, spool: Spool[_Block], order: int) -> None:
+    """Short n-grams are enough only if all lines were short: then the longest run from <s> to </s>."""
+    longest, cut_off = 0, False
+    for block in spool:
+        if len(block.lengths) and (length := int(block.lengths.max())) >= longest:
+            if length >= order:
+                return
+            rows = np.flatnonzero(block.lengths == length).tolist()
+            whole = all(block.ngrams[row].split()[:: max(length - 1, 1)] == [b"<s>", b"</s>"] for row in rows)
+            longest, cut_off = length, (cut_off and length == longest) or not whole
+    if cut_off:
+        raise InputError(
+            f"{name} goes up to {longest}-grams, not {order}; learn it into a model with --order {longest}"
+        )
+
+
+def _checked(store: Store, name: str, blocks: Iterable[Sequence[str]], go_on: Callable[..., None]) -> Stage:
+    stage, spool = Stage(store, alone=True), Spool[_Block](store.folder)
     order = stage.manifest.settings.order
 
     def count(text: bytes, counts: Array | None = None) -> Batch:
         return count_batch(text, order, counts)
 
-    with reporting("write to", store.folder), tempfile.TemporaryFile(dir=store.folder) as spool:
-        stage.add(batches_of(_windows(name, blocks, order, spool), order, count))
-        listed = np.zeros(order, np.int64)
-        for block in filter(lambda block: block.counts.any(), _spooled(spool)):
-            if not stage.manifest.tokens:
-                block.refuse(int(block.counts.argmax()), f"is counted, but there are no {order}-grams")
-            listed += stage.read(_compare, block)
-        for level in np.flatnonzero(listed != stage.manifest.ngrams).tolist():
-            _refuse_missing(spool, level + 1)
-            raise InputError(f"{name} lists a {level + 1}-gram twice; add up the counts of equal n-grams")
+    stage.add(batches_of(_windows(name, blocks, order, spool), order, count))
+    _check_order(name, spool, order)
+    listed = np.zeros(order, np.int64)
+    for block in filter(lambda block: block.counts.any(), spool):
+        go_on()
+        if not stage.manifest.tokens:
+            block.refuse(int(block.counts.argmax()), f"is counted, but no {order}-gram is")
+        listed += stage.read(_compare, block)
+    for level in np.flatnonzero(listed != stage.manifest.ngrams).tolist():
+        _refuse_missing(spool, level + 1)
+        raise InputError(f"{name} lists a {level + 1}-gram twice; add up the counts of equal n-grams")
     if stage.manifest.tokens and not stage.manifest.lines:
         raise InputError(f"{name} has no line for <s>; {_REMEDY}")
     return stage
 
 
-def _digesting(blocks: Iterable[Block], digest: xxhash.xxh3_128) -> Iterator[Sequence[str]]:
+def _digesting(blocks: Iterable[Block], digest: xxhash.xxh3_128, go_on: Callable[..., None]) -> Iterator[Sequence[str]]:
     for block in blocks:
+        go_on()
         digest.update(block.data)
         yield block.texts
 
 
-def load_counts(store: Store, reader: Reader, *, again: bool) -> Learnt:
+def load_counts(store: Store, reader: Reader, *, again: bool, stop: threading.Event | None) -> Learnt:
     """Learn count files together, if all are consistent. One that was learnt before is left out, unless `again`."""
     if reader.follow or reader.formats != {"counts"}:
         raise UsageError("a count file is learnt whole; ingest it without --follow, and apart from text")
+
+    def go_on(*_: object) -> None:
+        if stop and stop.is_set():
+            raise InputError("stopped, with none of the counts learnt; run it again")
+
     checked = []
     for name, blocks in itertools.groupby(reader.records(), lambda block: block.source):
         digest = xxhash.xxh3_128()
-        counted = _checked(store, name, _digesting(blocks, digest))
+        counted = _checked(store, name, _digesting(blocks, digest, go_on), go_on)
         checked.append((name, state_key(f"counts {digest.hexdigest()}"), counted))
     learnt = Learnt()
     with staged(store) as stage:
@@ -171,7 +187,7 @@ def load_counts(store: Store, reader: Reader, *, again: bool) -> Learnt:
             if name in reader.paths and name not in reader.pipes and not again and store.get(key) is not None:
                 logging.getLogger("streamlm").info("%s was learnt before; --again learns it anew", name)
                 continue
-            stage.add_stage(counted, counter_for(store))
+            stage.add_stage(counted, counter_for(store), go_on)
             learnt += Learnt(counted.manifest.lines, counted.manifest.tokens)
         stage.publish([(key, b"") for _, key, _ in checked])
     return learnt

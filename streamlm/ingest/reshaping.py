@@ -4,21 +4,25 @@ from collections.abc import Iterable, Sequence
 
 from streamlm.errors import InputError, UsageError
 from streamlm.ingest.counting import batch_share, counter_for, gathered, negated
+from streamlm.ingest.spool import Spool
 from streamlm.ingest.staging import staged
-from streamlm.ingest.windows import batches_of, check_source, windows_of
+from streamlm.ingest.windows import Read, batches_of, check_source, windows_of
 from streamlm.progress import Progress
 from streamlm.results import Learnt
 from streamlm.store.store import Store
-from streamlm.store.view import View
 
 
 def forget(store: Store, texts: Iterable[bytes], progress: Progress | None) -> Learnt:
     """Take out blocks of tokenized lines."""
+    # All is read first, because other writers would have to wait for a slow source.
+    spool = Spool[bytes](store.folder)
+    for text in texts:
+        spool.append(text)
     with staged(store) as stage:
         before = stage.manifest
         if before.pruned:
             raise UsageError("a pruned model no longer has the counts to take text out of; forget before pruning")
-        count, groups = counter_for(store), gathered(texts, lambda text: batch_share(text, before.settings.order))
+        count, groups = counter_for(store), gathered(spool, lambda text: batch_share(text, before.settings.order))
         stage.add(negated(count(b"".join(group))) for group in groups)
         after = stage.manifest
         if after.tokens and not after.lines:
@@ -36,12 +40,13 @@ def prune(store: Store, min_count: int, progress: Progress | None) -> int:
         return sum(stage.manifest.ngrams) - sum(store.manifest().ngrams)
 
 
-def merge(store: Store, others: Sequence[View], progress: Progress | None) -> Learnt:
-    """`others` are pinned, and have the store's settings."""
+def merge(store: Store, others: Sequence[Read], progress: Progress | None) -> Learnt:
+    """`others` read snapshots of models with the store's settings."""
     for other in others:
-        check_source(other)
+        other(check_source)
     with staged(store) as stage:
         windows = (window for other in others for window in windows_of(other, progress))
         stage.add(batches_of(windows, stage.manifest.settings.order, counter_for(store)))
         stage.publish()
-    return sum((Learnt(other.manifest.lines, other.manifest.tokens) for other in others), Learnt())
+    added = (other(lambda view: Learnt(view.manifest.lines, view.manifest.tokens)) for other in others)
+    return sum(added, Learnt())

@@ -87,14 +87,14 @@ class Stage:
                     merged = _Spill(self._store, self._merged(self._spills[-count:]))
                     self._spills[-count:] = [merged]
 
-    def add_stage(self, other: "Stage", count: Counter) -> None:
+    def add_stage(self, other: "Stage", count: Counter, progress: Progress) -> None:
         """Add all that a stage that is `alone` holds."""
         if not (self.manifest.runs or self._spills):
             self._spills = other._spills
             taken = {name: getattr(other.manifest, name) for name in ("lines", "tokens", "words", "packed_tallies")}
             self.manifest = replace(self.manifest, **taken) if other._spills else self.manifest
         else:
-            windows = windows_of(Staged(other.manifest, _records(other._spills)), None)
+            windows = windows_of(other.read, progress)
             self.add(batches_of(windows, self.manifest.settings.order, count))
 
     def publish(self, values: Values = ()) -> None:
@@ -135,7 +135,8 @@ class Stage:
             result = replace(merging.without_drafts(manifest, manifest.drafts), runs=(run,))
             if least > 1:
                 dropped = manifest.tallies[1:, RAW_TALLY].sum(axis=1) - merge.kept[1:]
-                result = replace(result, pruned=max(least, manifest.pruned), dropped=(0, *dropped.tolist()))
+                if dropped.any():
+                    result = replace(result, pruned=max(least, manifest.pruned), dropped=(0, *dropped.tolist()))
             return replace(result, retired=(*result.retired, *(each.id for each in manifest.runs)))
 
         self._store_run(parts(), finished, ())

@@ -3,7 +3,8 @@
 Every n-gram's count is the sum over the windows that end with it, so the windows' counts say all that the text did.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from streamlm.trie.walk import Walk
 
 # Lines that each hold one window, and their counts.
 Windows = tuple[bytes, Array]
+# Runs `job(counts, *arguments)`, always on the same counts.
+Read = Callable[..., Any]
 
 
 def check_source(view: View) -> None:
@@ -30,7 +33,13 @@ def check_source(view: View) -> None:
         run.verify_all()
 
 
-def windows_of(counts: Counts, progress: Progress | None) -> Iterator[Windows]:
+def windows_of(read: Read, progress: Progress | None) -> Iterator[Windows]:
+    """Each step is a call of `read`, so a thread that is left making them cannot outlive the model's map."""
+    windows = read(_windows, progress)
+    return iter(lambda: read(lambda _: next(windows, None)), None)
+
+
+def _windows(counts: Counts, progress: Progress | None) -> Iterator[Windows]:
     order = counts.manifest.settings.order
     done, total = 0, sum(counts.manifest.ngrams)
     for length in range(1, order + 1):

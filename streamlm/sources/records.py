@@ -23,6 +23,7 @@ from streamlm.sources.troubles import Troubles
 
 _PARSERS: dict[str, type[Parser]] = {"jsonl": JsonLines, "csv": Table, "tsv": TabTable}
 _NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+_ARPA = re.compile(r"\s*\\data\\\s+ngram\s+1\s*=")
 _SAMPLE_BYTES = 8192
 # How long a live record may keep a quote open, if what follows it looks like records of their own.
 _OPEN_QUOTE_SECONDS = 2.0
@@ -188,7 +189,7 @@ class Splitter:
     def _decode(self, data: bytes, first_line: int) -> tuple[str, bool]:
         """The text with LF after each line, and whether all of it decoded."""
         if first_line == 1:
-            self._refuse_binary(data[:_SAMPLE_BYTES].decode(self._codec, "replace").strip("\0"))
+            self._refuse_other_files(data[:_SAMPLE_BYTES].decode(self._codec, "replace").strip("\0"))
         try:
             text, sound = data.decode(self._codec), True
         except UnicodeError:
@@ -212,7 +213,9 @@ class Splitter:
                 raise self.troubles.error(number, cause, "give its --encoding, or use --errors replace")
             self.troubles.report(number, cause, "read with U+FFFD in place of the bad bytes")
 
-    def _refuse_binary(self, sample: str) -> None:
+    def _refuse_other_files(self, sample: str) -> None:
+        if _ARPA.match(sample):
+            raise InputError(f"{self.troubles.source} is an ARPA model, which holds no counts; give the text behind it")
         nuls, odd = sample.count("\0"), len(_NOT_TEXT.findall(sample))
         if (nuls >= 8 and nuls > 0.45 * len(sample)) or (nuls and odd >= 32 and odd > 0.1 * len(sample)):
             raise InputError(

@@ -199,3 +199,16 @@ def connect(folder: Path) -> lmdb.Environment:
             environment.close()
             raise
     return environment
+
+
+def remove_if_unused(folder: Path, keep_folder: bool) -> None:
+    """Take back a model that has had no commit since it was created, so that its settings can be chosen again."""
+    with contextlib.suppress(StoreError, OSError, lmdb.Error), turn(folder):
+        identity(folder)
+        with contextlib.closing(connect(folder)) as environment:
+            if environment.info()["last_txnid"] > 1:
+                return
+        for name in (DATA_FILE, _LOCK_FILE, TURN_FILE):
+            (folder / name).unlink()
+        if not keep_folder:
+            folder.rmdir()

@@ -1,5 +1,6 @@
 """A process's one handle on a model: transactions that are safe across threads, forks and the growth of the map."""
 
+import _thread
 import contextlib
 import os
 import threading
@@ -15,7 +16,7 @@ from streamlm.errors import DamagedError, StoreError, UsageError
 from streamlm.store import folder as folders
 from streamlm.store import turns
 from streamlm.store.manifest import Manifest, encode_manifest
-from streamlm.store.values import MANIFEST_KEY, Values, run_prefix, seal, unseal
+from streamlm.store.values import FORMAT_KEY, MANIFEST_KEY, RUN_PREFIX, Values, run_prefix, seal, unseal
 from streamlm.store.view import View
 
 Result = TypeVar("Result")
@@ -194,10 +195,20 @@ class Store:
         return pin
 
     def unpin(self, pin: object) -> None:
-        self._busy.append(None)
-        self._pins.pop(pin, None)
-        self._busy.pop()
-        self.release()
+        with _stores_lock:  # so that no fork finds the transaction half closed
+            self._pins.pop(pin, None)
+            self.release()
+
+    def pinned_positions(self, pin: object) -> Values:
+        """A pinned commit's values other than the model itself: sources' positions, and what goes with them."""
+
+        def collect(_: View) -> Values:
+            txn = self._pins[pin][0]
+            keys = map(bytes, txn.cursor().iternext(values=False))
+            others = [key for key in keys if not key.startswith((FORMAT_KEY, MANIFEST_KEY, RUN_PREFIX))]
+            return [(key, bytes(unseal(key, txn.get(key)))) for key in others]
+
+        return self.read_pinned(pin, collect)
 
     def read_pinned(self, pin: object, job: Callable[..., Result], *arguments: Any) -> Result:
         self._enter()
@@ -253,6 +264,17 @@ class Store:
     def file_bytes(self) -> int:
         with folders.reporting("read", self.folder):
             return (self.folder / folders.DATA_FILE).stat().st_size
+
+
+def let_go(job: Callable[..., None], *arguments: Any) -> None:
+    """Call `release` or `unpin` without waiting: the collector may do so inside a call that a fork is waiting for."""
+    if not _stores_lock.acquire(blocking=False):
+        _thread.start_new_thread(job, arguments)
+        return
+    try:
+        job(*arguments)
+    finally:
+        _stores_lock.release()
 
 
 def _delete_some(txn: lmdb.Transaction, retired: tuple[int, ...]) -> tuple[int, ...]:

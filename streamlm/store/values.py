@@ -8,6 +8,7 @@ from streamlm.errors import DamagedError
 
 FORMAT_KEY = b"format"
 MANIFEST_KEY = b"manifest"
+RUN_PREFIX = b"run"
 POSITION_PREFIX = b"file"
 LOOKUP_PREFIX = b"find"
 CHECKSUM_BYTES = 8
@@ -30,7 +31,7 @@ def state_key(name: str) -> bytes:
 
 
 def run_prefix(run: int) -> bytes:
-    return b"run" + run.to_bytes(8, "big")
+    return RUN_PREFIX + run.to_bytes(8, "big")
 
 
 def piece_key(run: int, index: int) -> bytes:

@@ -70,3 +70,10 @@ def test_check_finds_a_changed_byte(path):
     content[content.index(piece) + 1000] ^= 1
     (path / "data.mdb").write_bytes(content)
     assert "fails its checksum" in failure("check", path)
+
+
+@pytest.mark.parametrize(("name", "message"), [("m.counts", "--order 3"), ("m.arpa", "is an ARPA model")])
+def test_a_first_ingest_that_fails_leaves_no_model(chat, tmp_path, name, message):
+    chat.export(tmp_path / name)
+    assert message in failure("ingest", tmp_path / "new.lm", tmp_path / name)
+    assert not (tmp_path / "new.lm").exists()

@@ -47,7 +47,7 @@ def test_a_file_as_windows_saves_it_is_learnt_once(path, tmp_path):
         ([*COUNTS, "a <s>\t1"], "line 9: 'a <s>' runs over"),
         ([*COUNTS, "a\t-1"], "line 9, is not words"),
         (["just some text"], "line 1, is not words"),
-        (COUNTS[:4], "line 1: '<s>' is counted, but there are no 2-grams"),
+        (COUNTS[:4], "goes up to 1-grams, not 2; learn it into a model with --order 1"),
     ],
 )
 def test_an_inconsistent_file_is_refused_with_its_line(path, tmp_path, rows, message):

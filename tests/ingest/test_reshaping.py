@@ -2,6 +2,7 @@ import math
 import shutil
 import signal
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -188,3 +189,43 @@ def test_a_change_that_is_killed_part_way_leaves_the_model_as_it_was(path, chang
         assert python(KILLED, path, change, -1).wait() == 0
         model.check()
         assert model.count("one line") == (0 if "forget" in change else 2)
+
+
+def test_others_write_while_forget_reads_on_the_callers_thread(chat):
+    def slow_source():
+        assert threading.current_thread() is threading.main_thread()
+        chat.add("meanwhile")
+        yield "I want to stay"
+
+    assert chat.forget(slow_source()).lines == 1
+    assert (chat.count("meanwhile"), chat.count("stay")) == (1, 0)
+
+
+def test_a_prune_that_drops_nothing_costs_nothing(path):
+    with streamlm.open(path, write=True) as model:
+        model.add(["a b"] * 3)
+        assert (model.prune(2), model.forget("a b").lines) == (0, 1)
+
+
+INTERRUPTED = """
+import os, signal, sys, time, streamlm
+
+def interrupt(*_, calls=[]):
+    calls.append(None)
+    if len(calls) == 2:
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.3)
+
+with streamlm.open(sys.argv[1] + "-new", write=True) as model:
+    try:
+        model.merge(sys.argv[1], progress=interrupt)
+    except KeyboardInterrupt:
+        time.sleep(1)
+        sys.exit(model.stats().lines + 3)
+"""
+
+
+def test_an_interrupted_merge_leaves_no_thread_reading_a_closed_model(path):
+    with streamlm.open(path, write=True) as model:
+        model.add(prose(3000))
+    assert python(INTERRUPTED, path).wait() == 3

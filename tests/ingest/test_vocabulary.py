@@ -34,7 +34,16 @@ def test_restrict_in_many_batches(path, tmp_path, monkeypatch):
             assert_same(restricted, Reference(text, 5, words), sample=50)
 
 
-@pytest.mark.parametrize("text", ["go\nwant\n", "\ufeffwant\t3\r\n\r\ngo\t2", "      3 want\n      2 go\n<unk>\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "go\nwant\n",
+        "\ufeffwant\t3\r\n\r\ngo\t2",
+        "      3 want\n      2 go\n<unk>\n",
+        'Word;Count\r\n"want";3\r\n;\r\ngo;2\r\n',
+        '{"word":"want","count":3}\n{"word":"go","count":2}\n',
+    ],
+)
 def test_a_vocabulary_file_as_people_write_it(path, tmp_path, text):
     (tmp_path / "words.txt").write_text(text)
     with streamlm.open(path, write=True, vocab=tmp_path / "words.txt") as model:
@@ -49,3 +58,22 @@ def test_another_vocabulary_is_a_conflict(chat, path, tmp_path):
     chat.restrict(tmp_path / "new.lm", top=2).close()
     with pytest.raises(streamlm.UsageError, match="another vocabulary"):
         streamlm.open(tmp_path / "new.lm", write=True, vocab=["want"])
+
+
+def test_numbers_and_spaces_can_be_words(path, tmp_path):
+    (tmp_path / "uniq.txt").write_text("      2 want\n      1 2020\n")
+    (tmp_path / "chars.txt").write_text(" \t10\na\t4\n")
+    with scratch_model(vocab=tmp_path / "uniq.txt") as model:
+        assert [row.word for row in model.vocab()] == ["2020", "want"]
+    with scratch_model(vocab=tmp_path / "chars.txt", tokenizer="chars") as model:
+        model.add("a a")
+        assert model.count(" ") == 1
+
+
+def test_a_restricted_model_goes_on_where_its_source_was(path, tmp_path):
+    (tmp_path / "a.txt").write_text("I want to go\n")
+    with streamlm.open(path, write=True) as model:
+        model.ingest(tmp_path / "a.txt")
+        model.add("go", checkpoint=("queue", 7))
+        with model.restrict(tmp_path / "new.lm", vocab=model.vocab(2)) as restricted:
+            assert (restricted.ingest(tmp_path / "a.txt").lines, restricted.checkpoint("queue")) == (0, 7)

@@ -76,6 +76,17 @@ def test_membership(chat):
         lambda model: model.perplexity(["", " "]),
         lambda model: model.score(b"bytes"),
         lambda model: model.score_many(7),
+        lambda model: model.score("I", "mle"),
+        lambda model: model.score("I", smoothing=["mle"]),
+        lambda model: model.perplexity("I", vocabulary_size="x"),
+        lambda model: model.predict(k=None),
+        lambda model: model.generate(temperature=None),
+        lambda model: model.filter(["I"], max_perplexity=None),
+        lambda model: model.rank(None),
+        lambda model: model.export(None),
+        lambda model: model.backup(None),
+        lambda model: model.merge([model]),
+        lambda model: model.ingest("-", colour="red"),
     ],
 )
 def test_a_question_without_an_answer_is_an_error(chat, question):

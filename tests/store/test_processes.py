@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import streamlm
 from support import python
@@ -49,3 +50,26 @@ def test_the_map_grows_under_writer_and_reader(path):
     grow = "m = streamlm.open(sys.argv[1], write=True)\nfor n in range(5): m.add(f'w {n} {i}' for i in range(30000))"
     assert python(small_map + grow, path).wait() == 0
     assert reader.communicate("w\n")[0] == "150000\n"
+
+
+COLLECTING = """
+import os, sys, threading, streamlm
+model, done = streamlm.open(sys.argv[1]), threading.Event()
+
+def litter():
+    while not done.is_set():
+        cycle = [model.snapshot()]
+        cycle.append(cycle)
+        model._read(lambda view: [[] for _ in range(300)])
+
+thread = threading.Thread(target=litter)
+thread.start()
+for _ in range(150):
+    os.waitpid(os.fork() or os._exit(0), 0)
+done.set()
+thread.join()
+"""
+
+
+def test_a_fork_does_not_wait_for_a_snapshot_that_is_being_collected(chat, path):
+    subprocess.run([sys.executable, "-c", COLLECTING, path], timeout=120, check=True)

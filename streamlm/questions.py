@@ -69,12 +69,12 @@ def _scorer(view: View, smoothing: str, vocabulary_size: int | None = None) -> "
     return scorer
 
 
-def _log10(view: View, line: bytes, ends: int, smoothing: str) -> float:
-    return (view.derived.get(f"{smoothing}") or _scorer(view, smoothing)).log10(line, ends)
-
-
 def _score(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":
     return _scorer(view, smoothing, vocabulary_size).score(text, ends)
+
+
+def _sums(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None) -> Array:
+    return _scorer(view, smoothing, vocabulary_size).score(text, ends, sums_only=True).lines
 
 
 def _ends(bos: bool, eos: bool) -> int:
@@ -152,8 +152,11 @@ class Questions:
 
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
-        ends = _BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
-        log10: float = self._read(_log10, self._tokenizer.line(line), ends, smoothing)
+        text, ends = self._tokenizer.line(line), _BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
+        # Calls are most of the time here, so a scorer that is at hand is used without one.
+        log10: float = self._read(
+            lambda view: (view.derived.get(f"{smoothing}") or _scorer(view, smoothing)).log10(text, ends)
+        )
         return log10
 
     def full_scores(
@@ -172,7 +175,7 @@ class Questions:
         with self._one_commit() as frozen:
             frozen._read(_scorer, smoothing, size)  # fail before reading any text
             yield from in_parallel(
-                lambda block: frozen._score_block(ends, smoothing, size, block).lines, blocks_of(lines)
+                lambda block: frozen._read(_sums, self._tokenizer.lines(block), ends, smoothing, size), blocks_of(lines)
             )
 
     def _streaming(self, lines: Lines, smoothing: str) -> Callable[..., Iterator[Any]]:

@@ -1,6 +1,6 @@
 """Gather what the runs know of each token, for every length of context. All estimators start from this."""
 
-from streamlm.arrays import Array, Records
+from streamlm.arrays import Array, Record, Records
 from streamlm.native import clear, inline, routine
 from streamlm.query.plan import Work
 from streamlm.trie.node import copy_totals, open_node, point_at, read_totals
@@ -31,6 +31,13 @@ def _extend(tokens: Records, probes: Records, facts: Records, nodes: Array, go_o
     return found
 
 
+@inline
+def _same_totals(one: Record, other: Record) -> bool:
+    """For roots, which are never pruned."""
+    sums = one.raw_total ^ other.raw_total | one.adjusted_total ^ other.adjusted_total
+    return sums | one.ones ^ other.ones | one.twos ^ other.twos | one.more ^ other.more == 0  # type: ignore[no-any-return]
+
+
 @routine
 def gather(work: Work, text: int, tokens: Records) -> None:
     """Fill `evidence[n, t]` with the FACTS of token t after the n tokens before it: its counts, that context's totals.
@@ -42,8 +49,10 @@ def gather(work: Work, text: int, tokens: Records) -> None:
     identify(text, tokens, runs, probes, evidence[0], nodes[0], True)
     root, unigrams = probes[BLOCK], evidence[0]  # `identify` leaves it at the newest root
     read_totals(root, unigrams[0])
-    for position in range(1, length):
-        copy_totals(unigrams[0], unigrams[position])
+    # They are the same for every token, and usually still there from the block before.
+    if not _same_totals(unigrams[0], unigrams[BLOCK - 1]):
+        for position in range(1, BLOCK):
+            copy_totals(unigrams[0], unigrams[position])
     for level in range(1, order):
         for position in range(length):
             facts = evidence[level, position]

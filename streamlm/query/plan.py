@@ -74,7 +74,7 @@ def open_work(plan_at: int, desk_at: int) -> Work:
 class Desk:
     def __init__(self, runs: int) -> None:
         self._buffers = (
-            np.empty(MAX_ORDER * BLOCK, FACTS),
+            np.zeros(MAX_ORDER * BLOCK, FACTS),
             np.empty(MAX_ORDER * BLOCK, FACTS),
             np.empty(MAX_ORDER * BLOCK, _KATZ),
             np.empty(BLOCK + 1, CURSOR),

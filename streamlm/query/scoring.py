@@ -8,7 +8,7 @@ import numpy as np
 
 from streamlm.arrays import Record, Records, address, fields, line_count, record
 from streamlm.layout import BOS, MARKERS, UNK
-from streamlm.native import array_at, inline, kernel, machine_code, routine, start_of
+from streamlm.native import array_at, inline, kernel, load_byte, machine_code, routine, start_of
 from streamlm.query.estimators import KNESER_NEY, estimate, prepare
 from streamlm.query.evidence import gather
 from streamlm.query.plan import Desk, Plan, Work, open_work
@@ -19,10 +19,13 @@ from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
 # `count` and `context_total` are those of the longest n-gram that the token's place in its line allows.
 SCORED = record(fields("f8", "probability"), fields("i8", "count context_total"), fields("i4", "matched"))
 LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
-_WORKSPACE = record(fields("i8", "capacity line_count tokens scored line_ends lines"))
+_WORKSPACE = record(fields("i8", "capacity stretch line_count tokens scored line_ends lines"))
 # What a spare workspace, kept for calls with one line, has room for.
 _SMALL_TOKENS = 4096
 _SMALL_LINE_BYTES = 2 * (_SMALL_TOKENS - most_tokens(0, 1))
+# Where only lines' sums are wanted, text is taken a stretch at a time, so that its tokens stay in the nearest cache.
+_STRETCH_BYTES, _WHOLE = 1024, 1 << 40
+_LINE_FEED = 10
 _TINY = 1e-60
 
 
@@ -56,8 +59,6 @@ def _estimate_each(work: Work, kind: int, tokens: Records, scored: Records, firs
         token, result = tokens[at], scored[at]
         levels = min(token.place + 1, order)
         result.probability, result.matched = estimate(work, kind, at, work.evidence, at, levels, token.id == UNK)
-        longest = work.evidence[max(levels - 1, 0), at]
-        result.count, result.context_total = longest.raw, longest.raw_total
 
 
 @routine
@@ -69,47 +70,59 @@ def _estimate_block(work: Work, tokens: Records, scored: Records, first: int) ->
         _estimate_each(work, work.plan[0].kind, tokens, scored, first)
 
 
+@inline
+def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_counts: bool) -> None:
+    done = 0
+    while done < len(tokens):
+        # A block that starts inside a line takes the context along.
+        start = done - min(tokens[done].place, work.plan[0].order - 1)
+        stop = min(start + BLOCK, len(tokens))
+        gather(work, text, tokens[start:stop])
+        _estimate_block(work, tokens[start:stop], scored[start:stop], done - start)
+        for position in range(done, stop if with_counts else done):
+            longest = work.evidence[min(tokens[position].place, work.plan[0].order - 1), position - start]
+            scored[position].count, scored[position].context_total = longest.raw, longest.raw_total
+        done = stop
+
+
 @kernel
 def _score(text: bytes, ends: int, plan_at: int, desk_at: int, workspace_at: int) -> float:
     """Fill the workspace. Returns the first line's log10, which is all that a caller with one line needs."""
     work, out = open_work(plan_at, desk_at), array_at(workspace_at, (1,), _WORKSPACE)[0]
-    room, order = (out.capacity,), work.plan[0].order
+    room = (out.capacity,)
     tokens, scored = array_at(out.tokens, room, TOKEN), array_at(out.scored, room, SCORED)
     line_ends, lines = array_at(out.line_ends, room, np.int32), array_at(out.lines, room, LINE)
-
-    out.line_count = split(start_of(text), len(text) - len(PADDING), ends, tokens, line_ends)
-    if out.line_count == 0:
-        return 0.0
-    length, done = line_ends[out.line_count - 1], 0
-    while done < length:
-        # A block that starts inside a line takes the context along.
-        start = done - min(tokens[done].place, order - 1)
-        stop = min(start + BLOCK, length)
-        gather(work, start_of(text), tokens[start:stop])
-        _estimate_block(work, tokens[start:stop], scored[start:stop], done - start)
-        done = stop
-    start = 0
-    for number in range(out.line_count):
-        _sum_line(tokens[start : line_ends[number]], scored[start : line_ends[number]], lines[number])
-        start = line_ends[number]
-    return lines[0].log10  # type: ignore[no-any-return]
+    at, end = start_of(text), start_of(text) + len(text) - len(PADDING)
+    out.line_count = 0
+    while at < end:
+        stop = min(at + out.stretch, end)
+        while load_byte(stop - 1) != _LINE_FEED:
+            stop += 1
+        count, start = split(at, stop - at, ends, tokens, line_ends), 0
+        _score_tokens(work, at, tokens[: line_ends[count - 1] if count else 0], scored, out.stretch == _WHOLE)
+        for number in range(count):
+            _sum_line(tokens[start : line_ends[number]], scored[start : line_ends[number]], lines[out.line_count])
+            start = line_ends[number]
+            out.line_count += 1
+        at = stop
+    return lines[0].log10 if out.line_count else 0.0
 
 
 class Workspace:
     """The buffers that scoring fills."""
 
-    def __init__(self, tokens: int, lines: int, text: bytes = b"") -> None:
+    def __init__(self, tokens: int, lines: int, text: bytes = b"", stretch: int = _WHOLE) -> None:
         self._text = text
         self.tokens, self.scored = np.empty(tokens, TOKEN), np.empty(tokens, SCORED)
         self.line_ends, self.lines = np.empty(lines, np.int32), np.empty(lines, LINE)
         buffers = self.tokens, self.scored, self.line_ends, self.lines
-        self._header = np.array([(tokens, 0, *map(address, buffers))], _WORKSPACE)
+        self._header = np.array([(tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
         self.address = address(self._header)
 
     def trim(self) -> None:
         """Cut the buffers down to what was filled."""
         count = self._header["line_count"][0]
-        length = self.line_ends[count - 1] if count else 0
+        length = self.line_ends[count - 1] if count and self._header["stretch"][0] == _WHOLE else 0
         self.tokens, self.scored = self.tokens[:length], self.scored[:length]
         self.line_ends, self.lines = self.line_ends[:count], self.lines[:count]
 
@@ -138,10 +151,10 @@ class Scorer:
         self._score = machine_code(_score, b"", 0, 0, 0, 0)
         self._spare = _spare_buffers.setdefault(plan.desk_runs, [])
 
-    def score(self, text: bytes, ends: int) -> Workspace:
-        """Everything about lines that each end with LF."""
+    def score(self, text: bytes, ends: int, *, sums_only: bool = False) -> Workspace:
+        """Everything about lines that each end with LF, or only their LINE records."""
         lines, desk = line_count(text), self.plan.borrow_desk()
-        out = Workspace(most_tokens(len(text), lines), lines, text)
+        out = Workspace(most_tokens(len(text), lines), lines, text, _STRETCH_BYTES if sums_only else _WHOLE)
         self._score(text + PADDING, ends, self.plan.address, desk.address, out.address)
         self.plan.spare_desks.append(desk)
         out.trim()
@@ -153,7 +166,7 @@ class Scorer:
         try:
             buffers = self._spare.pop()
         except IndexError:
-            buffers = self.plan.borrow_desk(), Workspace(_SMALL_TOKENS, 1)
+            buffers = self.plan.borrow_desk(), Workspace(_SMALL_TOKENS, 1, stretch=_SMALL_LINE_BYTES)
         log10: float = self._score(line + PADDING, ends, self._plan_at, buffers[0].address, buffers[1].address)
         self._spare.append(buffers)
         return log10

@@ -135,7 +135,9 @@ class Store:
                 self._pass_gate()
             try:
                 txn, view = self._environment.begin(None, None, False, True), self._view  # True is `buffers`
-                return job(view if view and view.commit == txn.id() else self._view_of(txn), *arguments)
+                if view is None or view.commit != txn.id():
+                    view = self._view_of(txn)
+                return job(view, *arguments) if arguments else job(view)
             except lmdb.Error as error:
                 failure = error
             finally:

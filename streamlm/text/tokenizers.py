@@ -5,6 +5,7 @@ How a tokenizer cuts is part of the stored format: a model answers only for text
 
 import contextlib
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -26,6 +27,10 @@ _nfc = functools.partial(unicodedata.normalize, "NFC")
 # Private-use characters hold the places of masks, so that no later mask or rule can match inside one.
 _FIRST_MASK = 0x100000
 _LONGEST_EVENT, _CACHED_EVENTS = 400, 1 << 14
+
+
+def _are_nfc(lines: Any) -> bool:
+    return unicodedata.is_normalized("NFC", "\n".join(itertools.filterfalse(str.isascii, lines)))
 
 
 def _ready_made(tokens: Any) -> str:
@@ -72,7 +77,8 @@ class Tokenizer:
     def lines(self, lines: Sequence[Line]) -> bytes:
         """As `line` on each, but most lines need nothing more than joining."""
         with contextlib.suppress(TypeError, UnicodeEncodeError):
-            text = "\n".join([*map(self._prepare, lines), ""]).encode()  # type: ignore[arg-type]
+            ready = self._prepare is _nfc and _are_nfc(lines)
+            text = "\n".join([*(lines if ready else map(self._prepare, lines)), ""]).encode()  # type: ignore
             if len(text) <= MAX_LINE_BYTES and line_count(text) == len(lines):
                 return self._cut(text) if self._cut else text
         return b"".join(map(self.line, lines))

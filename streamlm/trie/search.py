@@ -8,7 +8,8 @@ from streamlm.native import LANES, choose, equal_lanes, inline, load_part, prefe
 from streamlm.trie.node import ID_BYTES, group_address, group_bytes, home_slot, read_lane
 
 # Enough searches to keep the memory system busy, and few enough that their state stays in the first-level cache.
-BLOCK = 32
+# With a power of two, the rows of evidence would compete for the same places in it.
+BLOCK = 41
 
 
 @inline

@@ -26,7 +26,7 @@ class Snapshot(Exploring):
     def __init__(self, model: "Model") -> None:
         self._store, self._settings, self._tokenizer = model._store, model._settings, model._tokenizer
         self._pin = self._store.pin()
-        self._read = functools.partial(self._store.read_pinned, self._pin)
+        self._read = self._read_with = functools.partial(self._store.read_pinned, self._pin)
         self._release = weakref.finalize(self, let_go, self._store.unpin, self._pin)
         self._release.atexit = False
 
@@ -83,7 +83,7 @@ class Model(Learning, Exploring):
         except BaseException:
             self._release()
             raise
-        self._read = self._store.read
+        self._read, self._read_with = self._store.read, self._store.read_with
         self._writable = write
 
     def snapshot(self) -> Snapshot:
@@ -192,7 +192,7 @@ class Model(Learning, Exploring):
             if self._release.alive and self._own_writer:
                 self._writer().finish()
         finally:
-            self._read = refuse_closed
+            self._read = self._read_with = refuse_closed
             self._release()
 
     def __enter__(self) -> Self:

@@ -69,6 +69,15 @@ def _scorer(view: View, smoothing: str, vocabulary_size: int | None = None) -> "
     return scorer
 
 
+def _log10(view: View, question: tuple[bytes, int, str]) -> float:
+    line, ends, smoothing = question
+    try:
+        scorer: Scorer = view.derived[smoothing]
+    except (KeyError, TypeError):
+        scorer = _scorer(view, smoothing)
+    return scorer.log10(line, ends)
+
+
 def _score(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":
     return _scorer(view, smoothing, vocabulary_size).score(text, ends)
 
@@ -95,6 +104,7 @@ class Questions:
     _settings: Settings
     _tokenizer: Tokenizer
     _read: Callable[..., Any]  # runs job(view, *arguments) in a transaction
+    _read_with: Callable[..., Any]  # the same with just one argument
 
     def _one_commit(self) -> contextlib.AbstractContextManager[Any]:
         """Something that answers many calls from the same commit."""
@@ -152,11 +162,8 @@ class Questions:
 
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
-        text, ends = self._tokenizer.line(line), _BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
-        # Calls are most of the time here, so a scorer that is at hand is used without one.
-        log10: float = self._read(
-            lambda view: (view.derived.get(f"{smoothing}") or _scorer(view, smoothing)).log10(text, ends)
-        )
+        ends = _BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
+        log10: float = self._read_with(_log10, (self._tokenizer.line(line), ends, smoothing))
         return log10
 
     def full_scores(

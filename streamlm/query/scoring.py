@@ -19,7 +19,7 @@ from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
 # `count` and `context_total` are those of the longest n-gram that the token's place in its line allows.
 SCORED = record(fields("f8", "probability"), fields("i8", "count context_total"), fields("i4", "matched"))
 LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
-_WORKSPACE = record(fields("i8", "capacity stretch line_count tokens scored line_ends lines"))
+_WORKSPACE = record(fields("i8", "desk capacity stretch line_count tokens scored line_ends lines"))
 # What a spare workspace, kept for calls with one line, has room for.
 _SMALL_TOKENS = 4096
 _SMALL_LINE_BYTES = 2 * (_SMALL_TOKENS - most_tokens(0, 1))
@@ -86,10 +86,10 @@ def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_
 
 
 @kernel
-def _score(text: bytes, ends: int, plan_at: int, desk_at: int, workspace_at: int) -> float:
+def _score(text: bytes, ends: int, plan_at: int, workspace_at: int) -> float:
     """Fill the workspace. Returns the first line's log10, which is all that a caller with one line needs."""
-    work, out = open_work(plan_at, desk_at), array_at(workspace_at, (1,), _WORKSPACE)[0]
-    room = (out.capacity,)
+    out = array_at(workspace_at, (1,), _WORKSPACE)[0]
+    work, room = open_work(plan_at, out.desk), (out.capacity,)
     tokens, scored = array_at(out.tokens, room, TOKEN), array_at(out.scored, room, SCORED)
     line_ends, lines = array_at(out.line_ends, room, np.int32), array_at(out.lines, room, LINE)
     at, end = start_of(text), start_of(text) + len(text) - len(PADDING)
@@ -111,12 +111,12 @@ def _score(text: bytes, ends: int, plan_at: int, desk_at: int, workspace_at: int
 class Workspace:
     """The buffers that scoring fills."""
 
-    def __init__(self, tokens: int, lines: int, text: bytes = b"", stretch: int = _WHOLE) -> None:
-        self._text = text
+    def __init__(self, desk: Desk, tokens: int, lines: int, text: bytes = b"", stretch: int = _WHOLE) -> None:
+        self._desk, self._text = desk, text
         self.tokens, self.scored = np.empty(tokens, TOKEN), np.empty(tokens, SCORED)
         self.line_ends, self.lines = np.empty(lines, np.int32), np.empty(lines, LINE)
         buffers = self.tokens, self.scored, self.line_ends, self.lines
-        self._header = np.array([(tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
+        self._header = np.array([(desk.address, tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
         self.address = address(self._header)
 
     def trim(self) -> None:
@@ -142,20 +142,20 @@ class Workspace:
 
 
 # For calls with one line, by the number of runs that the desk has room for.
-_spare_buffers: dict[int, list[tuple[Desk, Workspace]]] = {}
+_spare_buffers: dict[int, list[Workspace]] = {}
 
 
 class Scorer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self._plan_at = plan, plan.address
-        self._score = machine_code(_score, b"", 0, 0, 0, 0)
+        self._score = machine_code(_score, b"", 0, 0, 0)
         self._spare = _spare_buffers.setdefault(plan.desk_runs, [])
 
     def score(self, text: bytes, ends: int, *, sums_only: bool = False) -> Workspace:
         """Everything about lines that each end with LF, or only their LINE records."""
         lines, desk = line_count(text), self.plan.borrow_desk()
-        out = Workspace(most_tokens(len(text), lines), lines, text, _STRETCH_BYTES if sums_only else _WHOLE)
-        self._score(text + PADDING, ends, self.plan.address, desk.address, out.address)
+        out = Workspace(desk, most_tokens(len(text), lines), lines, text, _STRETCH_BYTES if sums_only else _WHOLE)
+        self._score(text + PADDING, ends, self.plan.address, out.address)
         self.plan.spare_desks.append(desk)
         out.trim()
         return out
@@ -164,9 +164,9 @@ class Scorer:
         if len(line) > _SMALL_LINE_BYTES:
             return float(self.score(line, ends).lines["log10"][0])
         try:
-            buffers = self._spare.pop()
+            out = self._spare.pop()
         except IndexError:
-            buffers = self.plan.borrow_desk(), Workspace(_SMALL_TOKENS, 1, stretch=_SMALL_LINE_BYTES)
-        log10: float = self._score(line + PADDING, ends, self._plan_at, buffers[0].address, buffers[1].address)
-        self._spare.append(buffers)
+            out = Workspace(self.plan.borrow_desk(), _SMALL_TOKENS, 1, stretch=_SMALL_LINE_BYTES)
+        log10: float = self._score(line + PADDING, ends, self._plan_at, out.address)
+        self._spare.append(out)
         return log10

@@ -128,6 +128,10 @@ class Store:
 
     def read(self, job: Callable[..., Result], *arguments: Any) -> Result:
         """Run `job(view, *arguments)` on the newest commit. The job must not call the store."""
+        return self.read_with(_spread, (job, arguments))  # type: ignore[no-any-return]
+
+    def read_with(self, job: Callable[[View, Any], Result], argument: Any) -> Result:
+        """`read` with just one argument, which Python passes much faster."""
         while True:
             # `_enter` and `_view_of` are called only if they have work to do: a call costs as much as scoring a word.
             self._busy.append(None)
@@ -137,7 +141,7 @@ class Store:
                 txn, view = self._environment.begin(None, None, False, True), self._view  # True is `buffers`
                 if view is None or view.commit != txn.id():
                     view = self._view_of(txn)
-                return job(view, *arguments) if arguments else job(view)
+                return job(view, argument)
             except lmdb.Error as error:
                 failure = error
             finally:
@@ -266,6 +270,10 @@ class Store:
     def file_bytes(self) -> int:
         with folders.reporting("read", self.folder):
             return (self.folder / folders.DATA_FILE).stat().st_size
+
+
+def _spread(view: View, call: tuple[Callable[..., Any], tuple[Any, ...]]) -> Any:
+    return call[0](view, *call[1])
 
 
 def let_go(job: Callable[..., None], *arguments: Any) -> None:

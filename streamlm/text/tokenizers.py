@@ -61,12 +61,14 @@ class Tokenizer:
 
     def line(self, line: Line) -> bytes:
         """One line, ending with LF. A line break inside it separates words."""
-        if isinstance(line, str):
-            prepare, cut = self._prepare, self._cut
+        if not isinstance(line, str):
+            line, cut = _ready_made(line), None
         else:
-            prepare, cut = _ready_made, None
+            prepare, cut = self._prepare, self._cut
+            if not (prepare is _nfc and line.isascii()):
+                line = prepare(line)
         try:
-            text = (prepare(line).replace("\n", " ") + "\n").encode()  # type: ignore[arg-type]
+            text = (line.replace("\n", " ") + "\n").encode()
         except UnicodeEncodeError as error:
             bad = ascii(error.object[error.start])
             raise InputError(f"a line holds the lone surrogate {bad}; decode it in the right encoding") from None

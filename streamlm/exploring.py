@@ -17,10 +17,10 @@ import numpy as np
 from streamlm.arguments import check_kind, check_real, check_whole
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError, InputError, UsageError
-from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EOS, EXACT, MARKERS, SKIP_BLANK
+from streamlm.layout import ADD_BOS, BOS, BOTH_ENDS, EOS, EXACT, MARKERS, SKIP_BLANK
 from streamlm.outfile import writing
 from streamlm.progress import Progress
-from streamlm.questions import Lines, Questions, _perplexity, _scorer, blocks_of, check_not_empty
+from streamlm.questions import Lines, Questions, blocks_of, check_not_empty, perplexity_of, scorer_for
 from streamlm.results import NgramCount, Prediction, Ranked, Tuned, WordCount
 from streamlm.smoothing import DEFAULT_SMOOTHING
 from streamlm.sources import Reader, Source
@@ -30,7 +30,6 @@ from streamlm.text.tokenizers import Line
 from streamlm.threads import in_parallel
 
 MAX_TUNING_TOKENS = 20_000_000
-_BOTH_ENDS = ADD_BOS | ADD_EOS
 
 
 @functools.cache
@@ -39,7 +38,7 @@ def _query(name: str) -> Any:
 
 
 def _predict(view: View, line: bytes, k: int, prefix: str, smoothing: str) -> Any:
-    return _query("listing").predict(view, _scorer(view, smoothing).plan, line, k, prefix)
+    return _query("listing").predict(view, scorer_for(view, smoothing).plan, line, k, prefix)
 
 
 def _as_one_file(blocks: Iterable[tuple[bytes, list[bytes]]]) -> Iterator[bytes]:
@@ -81,7 +80,7 @@ class Exploring(Questions):
         line, chance = self._tokenizer.line(prompt), np.random.default_rng(seed)
 
         def generate(view: View) -> list[list[str]]:
-            scorer = _scorer(view, smoothing)
+            scorer = scorer_for(view, smoothing)
             typed = scorer.score(line, ADD_BOS).words()[1:]
             more = functools.partial(_query("generation").generate, view, scorer.plan, line, temperature, max_tokens)
             return [typed[:-1] if typed[-1:] == [MARKERS[EOS]] else typed + more(chance) for _ in range(n)]
@@ -91,7 +90,7 @@ class Exploring(Questions):
     def rank(self, texts: Iterable[str], *, smoothing: str = DEFAULT_SMOOTHING) -> list[Ranked]:
         """Candidates, the likeliest first."""
         listed: list[Any] = [text for block in blocks_of(texts) for text in block]
-        rows = self._rows(listed, _BOTH_ENDS, smoothing, explain=False)
+        rows = self._rows(listed, BOTH_ENDS, smoothing, explain=False)
         ranked = (Ranked(text, row.log10, row.perplexity) for text, row in zip(listed, rows, strict=True))
         return sorted(ranked, key=lambda candidate: -candidate.log10)
 
@@ -109,8 +108,8 @@ class Exploring(Questions):
             raise UsageError(f"no perplexity is from {min_perplexity} to {max_perplexity}; check the two bounds")
 
         def chosen(texts: Any, originals: Any) -> list[Any]:
-            sums = self._score_block(_BOTH_ENDS, smoothing, None, texts).lines
-            perplexities = _perplexity(sums["log10"], sums["tokens"])
+            sums = self._score_block(BOTH_ENDS, smoothing, None, texts).lines
+            perplexities = perplexity_of(sums["log10"], sums["tokens"])
             within = (min_perplexity <= perplexities) & (perplexities <= max_perplexity)
             return [originals[row] for row in np.flatnonzero(within).tolist()]
 
@@ -142,7 +141,7 @@ class Exploring(Questions):
         line = self._tokenizer.line(context)
 
         def frequent(view: View) -> list[tuple[str, int]]:
-            scorer = _scorer(view, DEFAULT_SMOOTHING)
+            scorer = scorer_for(view, DEFAULT_SMOOTHING)
             found = scorer.score(line, EXACT)
             given, length = len(found.tokens), order or len(found.tokens) + 1
             if not given < length <= self.order:
@@ -168,7 +167,7 @@ class Exploring(Questions):
             tokens = 0
             for block in blocks_of(lines):
                 held_out += block
-                tokens += len(frozen._score_block(_BOTH_ENDS, DEFAULT_SMOOTHING, None, block).tokens)
+                tokens += len(frozen._score_block(BOTH_ENDS, DEFAULT_SMOOTHING, None, block).tokens)
                 if tokens > MAX_TUNING_TOKENS:
                     raise InputError(f"tuning takes at most {MAX_TUNING_TOKENS:,} tokens; give it a sample")
 
@@ -178,7 +177,7 @@ class Exploring(Questions):
 
             def probabilities(smoothing: str) -> Array:
                 def of_block(block: Any) -> Any:
-                    found = frozen._score_block(_BOTH_ENDS | SKIP_BLANK, smoothing, None, block)
+                    found = frozen._score_block(BOTH_ENDS | SKIP_BLANK, smoothing, None, block)
                     return found.scored["probability"][found.tokens["id"] != BOS]
 
                 return np.concatenate(list(in_parallel(of_block, blocks_of(held_out))))
@@ -203,7 +202,7 @@ class Exploring(Questions):
             raise UsageError(f"there is no format {format!r} to export; use arpa or counts")
         export = _query("export")
         with self._one_commit() as frozen:
-            view, plan = frozen._read(lambda view: (view, _scorer(view, smoothing).plan))
+            view, plan = frozen._read(lambda view: (view, scorer_for(view, smoothing).plan))
             if format == "arpa":
                 export.check_arpa_form(plan)
             done, total = 0, sum(view.manifest.ngrams)

@@ -16,6 +16,7 @@ BOS, EOS, UNK = range(3)
 FIRST_WORD = len(MARKERS)
 # How to treat the ends of a line, as bits.
 ADD_BOS, ADD_EOS, SKIP_BLANK, EXACT = 1, 2, 4, 8
+BOTH_ENDS = ADD_BOS | ADD_EOS
 
 # Counts of counts are kept up to this count, whose slot also takes every larger one.
 TALLY_TOP = 9

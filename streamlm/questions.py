@@ -12,7 +12,7 @@ import numpy as np
 from streamlm.arguments import check_whole
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError, InputError, UsageError
-from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, SKIP_BLANK, UNK
+from streamlm.layout import ADD_BOS, ADD_EOS, BOS, BOTH_ENDS, EXACT, SKIP_BLANK, UNK
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
 from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts, parse
@@ -30,7 +30,6 @@ Lines = str | Iterable[Line] | Reader
 
 _BLOCK_LINES = 2048
 _MOST_SCORERS = 32
-_BOTH_ENDS = ADD_BOS | ADD_EOS
 
 
 def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
@@ -52,7 +51,7 @@ def check_not_empty(view: View) -> None:
         raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
 
 
-def _scorer(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Scorer":
+def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Scorer":
     key: object = str(smoothing)
     if vocabulary_size is not None:
         check_whole(1, vocabulary_size=vocabulary_size)
@@ -74,16 +73,16 @@ def _log10(view: View, question: tuple[bytes, int, str]) -> float:
     try:
         scorer: Scorer = view.derived[smoothing]
     except (KeyError, TypeError):
-        scorer = _scorer(view, smoothing)
+        scorer = scorer_for(view, smoothing)
     return scorer.log10(line, ends)
 
 
 def _score(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":
-    return _scorer(view, smoothing, vocabulary_size).score(text, ends)
+    return scorer_for(view, smoothing, vocabulary_size).score(text, ends)
 
 
 def _sums(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None) -> Array:
-    return _scorer(view, smoothing, vocabulary_size).score(text, ends, sums_only=True).lines
+    return scorer_for(view, smoothing, vocabulary_size).score(text, ends, sums_only=True).lines
 
 
 def _ends(bos: bool, eos: bool) -> int:
@@ -92,7 +91,7 @@ def _ends(bos: bool, eos: bool) -> int:
     return (ADD_BOS if bos else 0) | (ADD_EOS if eos else 0)
 
 
-def _perplexity(log10: Any, tokens: Any) -> Any:
+def perplexity_of(log10: Any, tokens: Any) -> Any:
     with np.errstate(all="ignore"):
         return np.power(10.0, -np.divide(log10, tokens))
 
@@ -162,7 +161,7 @@ class Questions:
 
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
-        ends = _BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
+        ends = BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
         log10: float = self._read_with(_log10, (self._tokenizer.line(line), ends, smoothing))
         return log10
 
@@ -180,20 +179,20 @@ class Questions:
     def _line_sums(self, lines: Lines, ends: int, smoothing: str, size: int | None = None) -> Iterator[Array]:
         """LINE records, a block at a time, made on all cores from one commit."""
         with self._one_commit() as frozen:
-            frozen._read(_scorer, smoothing, size)  # fail before reading any text
+            frozen._read(scorer_for, smoothing, size)  # fail before reading any text
             yield from in_parallel(
                 lambda block: frozen._read(_sums, self._tokenizer.lines(block), ends, smoothing, size), blocks_of(lines)
             )
 
     def _streaming(self, lines: Lines, smoothing: str) -> Callable[..., Iterator[Any]]:
         """The `map` for the blocks of a stream. Reading ahead would hold back the answers to a pipe that goes quiet."""
-        self._read(_scorer, smoothing)
+        self._read(scorer_for, smoothing)
         return map if isinstance(lines, Reader) and lines.may_wait else in_parallel
 
     def _rows(self, block: Sequence[Line], ends: int, smoothing: str, explain: bool) -> list[LineScore]:
         work = self._score_block(ends, smoothing, None, block)
         sums = work.lines
-        columns = sums["log10"], sums["tokens"], sums["oov"], _perplexity(sums["log10"], sums["tokens"])
+        columns = sums["log10"], sums["tokens"], sums["oov"], perplexity_of(sums["log10"], sums["tokens"])
         explained = [work.explained(self._tokenizer.readable)] if explain else []
         return list(map(LineScore, *(column.tolist() for column in columns), *explained))
 
@@ -237,7 +236,7 @@ class Questions:
             tokens, oov = tokens + int(sums["tokens"].sum()), oov + int(sums["oov"].sum())
         if not tokens:
             raise InputError("the text is empty or has only blank lines, so it has no perplexity; give some words")
-        perplexities = float(_perplexity(log10, tokens)), float(_perplexity(log10_known, tokens - oov))
+        perplexities = float(perplexity_of(log10, tokens)), float(perplexity_of(log10_known, tokens - oov))
         return Evaluation(*perplexities, tokens, oov, oov / tokens, log10)
 
     def perplexity(

@@ -5,19 +5,17 @@ Integers are int64 throughout, because Numba turns a mix of int64 and uint64 int
 """
 
 import functools
-import logging
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, event
+from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from streamlm.arrays import Records
+from streamlm.compile_cache import CompileCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,40 +24,17 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
-@functools.cache
-def _source_digest(package: str) -> str:
-    root = Path(__file__).parent
-    shared = [root / f"{name}.py" for name in ("arrays", "layout", "limits", "native", "smoothing")]
-    files = {*shared, *(root / "trie").glob("*.py"), *(root / package).glob("*.py")}
-    return f"{zlib.crc32(b''.join(file.read_bytes() for file in sorted(files))):08x}"
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    # Numba's cache watches only a kernel's own file. Naming it after all that it may call keeps it right on upgrade.
-    function.__qualname__ += "_" + _source_digest(function.__module__.split(".")[1])
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = CompileCache(function)
+    return cast(Function, dispatcher)
 
 
 @functools.cache
 def machine_code(function: Function, *examples: Any) -> Function:
     """A kernel's entry for arguments of the examples' types, which skips the look at their types on each call."""
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
-
-
-class _FirstUseNotice(event.Listener):  # type: ignore[misc]
-    given = False
-
-    def on_start(self, compiling: Any) -> None:
-        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("streamlm."):
-            self.given = True
-            logging.getLogger("streamlm").info("compiling for this machine; this takes some seconds, once")
-
-    def on_end(self, compiled: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _FirstUseNotice())
 
 
 def routine(function: Function) -> Function:

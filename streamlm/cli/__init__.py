@@ -1,5 +1,7 @@
 """The command line. A command parses, calls the method of the same name, and prints."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -38,6 +40,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or else a tenth of a short command goes on collecting what the exit frees anyway
     log = logging.getLogger("streamlm")
     log.addHandler(MessageHandler())
     log.setLevel(logging.INFO)

@@ -63,8 +63,9 @@ def test_score_answers_a_pipe_line_by_line_from_the_newest_commit(chat, path):
             chat.add("zebra")
 
 
-def test_stats_does_not_load_the_compiler(chat, path):
+@pytest.mark.parametrize("command", ["--help", "stats"])
+def test_help_and_stats_do_not_load_the_compiler(chat, path, command):
     code = (
         "import atexit, sys, streamlm.cli; atexit.register(lambda: print('numba' in sys.modules)); streamlm.cli.main()"
     )
-    assert python(code, "stats", path, stdout=subprocess.PIPE).communicate()[0].endswith("False\n")
+    assert python(code, command, path, stdout=subprocess.PIPE).communicate()[0].endswith("False\n")

@@ -5,16 +5,19 @@ from pathlib import Path
 
 import click
 
+# A module that would have a library's name ends with an underscore.
+MODULES = {file.stem.rstrip("_"): file.stem for file in Path(__file__).parent.glob("[a-z]*.py")}
+
 
 class Benchmarks(click.Group):
     """A module here holds the command of its own name. It loads on demand, since each needs other peers."""
 
     def list_commands(self, ctx):
-        return sorted({file.stem for file in Path(__file__).parent.glob("[a-z]*.py")} - {"measuring"})
+        return sorted(MODULES.keys() - {"measuring"})
 
     def get_command(self, ctx, cmd_name):
         if cmd_name in self.list_commands(ctx):
-            return getattr(importlib.import_module(f"tools.benchmark.{cmd_name}"), cmd_name)
+            return getattr(importlib.import_module(f"tools.benchmark.{MODULES[cmd_name]}"), cmd_name)
         return None
 
 

@@ -35,6 +35,13 @@ def private_bytes(process: int) -> int:
     return int(found[1]) << 10 if found else 0
 
 
+def run(*command: object) -> None:
+    """Run a command, and drop what it prints unless it fails."""
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise click.ClickException(f"{command} failed: {done.stderr}")
+
+
 def run_watched(*command: object) -> int:
     """Run a command, and return its peak private memory, sampled every 10 ms."""
     process, peak = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL), 0
@@ -67,11 +74,21 @@ def read_lines(file: Path) -> list[str]:
     return [line for line in file.read_text(encoding="utf-8").split("\n") if line.strip()]
 
 
+def write_lines(file: Path, lines: list[str]) -> Path:
+    file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return file
+
+
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
     """Set TMPDIR to choose the disk."""
     with tempfile.TemporaryDirectory(prefix="streamlm-benchmark-") as folder:
         yield Path(folder)
+
+
+def duration(time: float) -> str:
+    scale, unit = (1, "s") if time >= 0.9995 else (1e3, "ms") if time >= 0.9995e-3 else (1e6, "µs")
+    return f"{time * scale:.3g} {unit}"
 
 
 def header(*columns: str) -> None:

@@ -24,9 +24,10 @@ BATCH_LINES = 1000
 PROBE_SECONDS = 2.0
 
 
-def request(path: str, **body: object) -> bytes:
+def request(path: str, token: str = "", **body: object) -> bytes:
     content = json.dumps(body).encode() if body else b""
     fields = f"Content-Type: application/json\r\nContent-Length: {len(content)}\r\n" if body else ""
+    fields += f"Authorization: Bearer {token}\r\n" if token else ""
     return f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nHost: localhost\r\n{fields}\r\n".encode() + content
 
 
@@ -57,8 +58,8 @@ def send_all(port: int, requests: list[bytes], connections: int) -> None:
 
 
 @contextlib.contextmanager
-def server(model: Path, workers: int) -> Iterator[int]:
-    command = [*STREAMLM, "serve", model, "--port", "0", "--workers", str(workers)]
+def server(model: Path, workers: int, *options: object) -> Iterator[int]:
+    command = [*STREAMLM, "serve", model, "--port", "0", "--workers", str(workers), *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             found = next(filter(None, (re.search(r"http://\S+:(\d+)", line) for line in process.stderr)), None)

@@ -14,6 +14,7 @@ from streamlm.questions import Lines, blocks_of, check_not_empty
 from streamlm.results import Learnt
 from streamlm.settings import Options, Settings, check_agreement, given
 from streamlm.sources import Source
+from streamlm.store import copying
 from streamlm.store import folder as folders
 from streamlm.store.store import Store, let_go
 from streamlm.text.tokenizers import Tokenizer
@@ -162,7 +163,7 @@ class Model(Learning, Exploring):
         return learnt
 
     def compact(self, *, progress: Progress | None = None) -> None:
-        """Merge everything into one run, which is the smallest and fastest form. Readers and writers carry on."""
+        """Merge everything into one run, the fastest form, and give the file's free space back. Readers carry on."""
         self._writer().compact(progress)
 
     def check(self, *, progress: Progress | None = None) -> None:
@@ -177,7 +178,7 @@ class Model(Learning, Exploring):
     def backup(self, target: Source) -> None:
         """Copy the newest commit into a new folder, without the file's free space. Writers carry on."""
         self._check_open()
-        self._store.copy_to(as_path(target))
+        copying.back_up(self._store, as_path(target))
 
     def serve(self, **options: Any) -> None:
         """Answer HTTP requests until a signal comes. `streamlm.server.serve` has the options."""

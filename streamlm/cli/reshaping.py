@@ -17,7 +17,7 @@ from streamlm.cli.reading import reading_options
 def forget(path: str, as_json: bool, **reading: Any) -> None:
     """Take learnt text out again.
 
-    The file's free space may still hold it. A backup does not.
+    The file's free space may hold it until the next `compact`.
 
     \b
       streamlm forget chat.lm withdrawn.txt

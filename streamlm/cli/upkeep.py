@@ -38,10 +38,11 @@ def stats(path: str, as_json: bool) -> None:
 @click.command()
 @options.model
 def compact(path: str) -> None:
-    """Make a model as fast to query as it can be. It stays in use meanwhile."""
+    """Make a model as small and as fast as it can be, and purge what it has forgotten. It stays in use meanwhile."""
     with streamlm.open(path, write=True, create=False) as model, progress_bars() as progress:
+        before = model.stats().bytes
         model.compact(progress=progress)
-        say(f"compacted; the counts take {size_text(model.stats().live_bytes)}")
+        say(f"compacted; the file took {size_text(before)} and now takes {size_text(model.stats().bytes)}")
 
 
 @click.command()

@@ -18,6 +18,7 @@ from streamlm.ingest.merging import STEP_BYTES, LongMerge, Pieces
 from streamlm.layout import RUN
 from streamlm.progress import Progress
 from streamlm.results import Learnt
+from streamlm.store import copying
 from streamlm.store.manifest import Manifest, Run
 from streamlm.store.pieces import Cutter, table_for
 from streamlm.store.store import Store
@@ -165,13 +166,13 @@ class Writer:
                 merge.save(pieces, last)
                 if progress:
                     progress("merging", merge.input_bytes if last else merge.output_bytes, merge.input_bytes)
-        merging.sweep(self._store)
 
     def settle(self, *, bulk: bool = False, progress: Progress | None = None) -> None:
         """Do all the merging that is due."""
         with self._merging:
             while not self.stop.is_set() and (merge := self._next_merge(bulk)):
                 self._finish(merge, progress)
+                merging.sweep(self._store)
 
     def finish(self, progress: Progress | None = None) -> None:
         """`settle`, for a caller whose text is learnt whatever comes of it."""
@@ -179,7 +180,7 @@ class Writer:
             self.settle(progress=progress)
 
     def compact(self, progress: Progress | None = None) -> None:
-        """Merge all runs into one, in place of whatever merges are under way."""
+        """Merge all runs into one, in place of whatever merges are under way, and then shrink the file."""
         self.stop = threading.Event()
         with self._merging:
             while True:
@@ -192,4 +193,4 @@ class Writer:
                 self._finish(merge, progress)
                 if merge.published:
                     break
-            merging.sweep(self._store)
+            copying.shrink(self._store, progress)

@@ -5,26 +5,30 @@ import os
 import resource
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import lmdb
+from msgspec.structs import replace
 
 from streamlm.errors import DamagedError, StoreError
 from streamlm.limits import MAX_READERS
 from streamlm.settings import Settings
 from streamlm.store.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest, encode_manifest
-from streamlm.store.turns import TURN_FILE, turn
-from streamlm.store.values import FORMAT_KEY, MANIFEST_KEY, seal, unseal
+from streamlm.store.turns import TURN_FILE, locked, turn
+from streamlm.store.values import FORMAT_KEY, MANIFEST_KEY, ORIGIN_KEY, Bytes, seal, unseal
 
 DATA_FILE = "data.mdb"
-_LOCK_FILE = "lock.mdb"
-_UNFINISHED_FILE = "data.mdb.new"
+LOCK_FILE = "lock.mdb"
+UNFINISHED_FILE = "data.mdb.new"
+SUCCESSOR_FILE = "data.mdb.next"
 _UNFINISHED_FOLDER = ".streamlm-unfinished"
-_IGNORED = {TURN_FILE, _UNFINISHED_FILE, _UNFINISHED_FOLDER, "lost+found", ".DS_Store"}
+_IGNORED = {TURN_FILE, UNFINISHED_FILE, _UNFINISHED_FOLDER, "lost+found", ".DS_Store"}
 _HEADROOM = 256 << 30
 _VERIFY_TRIES = 5
 _FULL_BYTES = 1 << 20
+
+Identity = tuple[int, int]
 
 
 @contextlib.contextmanager
@@ -52,7 +56,7 @@ def map_size(used: int) -> int:
     return (used + headroom) >> 16 << 16
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -65,6 +69,32 @@ def is_vacant(folder: Path) -> bool:
         return not folder.exists() or (folder.is_dir() and set(os.listdir(folder)) <= _IGNORED)
 
 
+def new_origin() -> bytes:
+    """What tells one model from all others, whichever file holds it."""
+    return os.urandom(16)
+
+
+def write_values(path: Path, sealed: Sequence[tuple[bytes, Bytes]]) -> None:
+    """Add values to a data file that nobody else has open, without syncing it."""
+    path.touch()
+    room = map_size(path.stat().st_size + sum(len(value) for _, value in sealed))
+    with lmdb.open(str(path), room, subdir=False, lock=False, sync=False, lib_version=0) as environment:
+        with environment.begin(write=True) as txn:
+            for key, value in sealed:
+                txn.put(key, value)
+        os.truncate(path, used_bytes(environment))
+
+
+def write_manifest(path: Path, manifest: Manifest, origin: bytes) -> None:
+    """Make such a file a model."""
+    values = {
+        FORMAT_KEY: f"{FORMAT_NAME} {FORMAT_VERSION}".encode(),
+        ORIGIN_KEY: origin,
+        MANIFEST_KEY: encode_manifest(replace(manifest, tight=True, moving=False)),
+    }
+    write_values(path, [(key, seal(key, content)) for key, content in values.items()])
+
+
 def create(folder: Path, settings: Settings) -> None:
     """Make an empty model where there is nothing yet. It appears whole or not at all."""
     with reporting("create", folder):
@@ -72,17 +102,13 @@ def create(folder: Path, settings: Settings) -> None:
         with turn(folder):
             if not is_vacant(folder):
                 return
-            unfinished = folder / _UNFINISHED_FILE
+            unfinished = folder / UNFINISHED_FILE
             unfinished.unlink(missing_ok=True)
-            with (
-                lmdb.open(str(unfinished), subdir=False, lock=False, lib_version=0, mode=0o666) as environment,
-                environment.begin(write=True) as txn,
-            ):
-                txn.put(FORMAT_KEY, seal(FORMAT_KEY, f"{FORMAT_NAME} {FORMAT_VERSION}".encode()))
-                txn.put(MANIFEST_KEY, seal(MANIFEST_KEY, encode_manifest(Manifest(settings))))
+            write_manifest(unfinished, Manifest(settings), new_origin())
+            sync(unfinished)
             unfinished.rename(folder / DATA_FILE)
-            _sync(folder)
-            _sync(folder.parent)
+            sync(folder)
+            sync(folder.parent)
 
 
 def _check_vacant(folder: Path) -> None:
@@ -105,16 +131,26 @@ def building(target: Path) -> Iterator[Path]:
                 scratch.mkdir()
             yield scratch
             with reporting("create", target):
-                _sync(scratch / DATA_FILE)
+                sync(scratch / DATA_FILE)
                 (scratch / DATA_FILE).rename(target / DATA_FILE)
-                _sync(target)
-                _sync(target.parent)
+                sync(target)
+                sync(target.parent)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def identity(folder: Path) -> tuple[int, int]:
-    """What tells this model's file from every other, by whatever path it is reached."""
+def _identity_in(status: os.stat_result) -> Identity:
+    return status.st_dev, status.st_ino
+
+
+def place(folder: Path) -> Identity:
+    """What tells this folder from every other, by whatever path it is reached."""
+    with reporting("open", folder):
+        return _identity_in(folder.stat())
+
+
+def identity(folder: Path) -> Identity:
+    """The same for the data file that is now in it."""
     with reporting("open", folder):
         try:
             status = (folder / DATA_FILE).stat()
@@ -124,7 +160,18 @@ def identity(folder: Path) -> tuple[int, int]:
             raise StoreError(f"{folder} is not a streamlm model; name a model's folder, or a new one") from None
     if status.st_size == 0:
         raise DamagedError(f"{folder / DATA_FILE} is empty")
-    return status.st_dev, status.st_ino
+    return _identity_in(status)
+
+
+@contextlib.contextmanager
+def in_place(folder: Path) -> Iterator[Identity]:
+    """Keep the data file and its lock file as they are, to open them as a pair or to replace them as one."""
+    data = folder / DATA_FILE
+    while True:
+        with locked(os.open(data, os.O_RDONLY), lambda: f"another process, which is opening {folder}") as descriptor:
+            if (held := _identity_in(os.fstat(descriptor))) == identity(folder):
+                yield held
+                return
 
 
 def used_bytes(environment: lmdb.Environment) -> int:
@@ -132,7 +179,7 @@ def used_bytes(environment: lmdb.Environment) -> int:
 
 
 def _needs_lock(folder: Path) -> bool:
-    lock = folder / _LOCK_FILE
+    lock = folder / LOCK_FILE
     if os.access(lock if lock.exists() else folder, os.W_OK):
         return True
     anyone_writes = (folder / DATA_FILE).stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
@@ -178,13 +225,15 @@ def _check(environment: lmdb.Environment, folder: Path) -> None:
         raise StoreError(f"{folder} has format {version} and this release reads {FORMAT_VERSION}; upgrade streamlm")
 
 
-def connect(folder: Path) -> lmdb.Environment:
-    """Open a model that `identity` has found. One handle serves a process's readers and writers alike."""
+def connect(folder: Path) -> tuple[lmdb.Environment, Identity, bytes]:
+    """Open a model that `identity` has found. Returns a handle for all of a process, its file, and its origin."""
     data = folder / DATA_FILE
-    with reporting("open", folder):
-        locking = _needs_lock(folder)
+    with reporting("open", folder), in_place(folder) as opened:
+        # A file with a successor is never written again, and the lock file may already be the successor's.
+        locking = not (folder / SUCCESSOR_FILE).exists() and _needs_lock(folder)
         environment = lmdb.open(
-            str(folder),
+            str(folder if locking else data),
+            subdir=locking,
             map_size=map_size(data.stat().st_size),
             readonly=not (locking and os.access(data, os.W_OK)),
             lock=locking,
@@ -195,20 +244,22 @@ def connect(folder: Path) -> lmdb.Environment:
         try:
             environment.reader_check()
             _check(environment, folder)
+            with environment.begin() as txn:
+                origin = txn.get(ORIGIN_KEY, b"")
         except BaseException:
             environment.close()
             raise
-    return environment
+    return environment, opened, bytes(origin and unseal(ORIGIN_KEY, origin))
 
 
 def remove_if_unused(folder: Path, keep_folder: bool) -> None:
     """Take back a model that has had no commit since it was created, so that its settings can be chosen again."""
     with contextlib.suppress(StoreError, OSError, lmdb.Error), turn(folder):
         identity(folder)
-        with contextlib.closing(connect(folder)) as environment:
-            if environment.info()["last_txnid"] > 1:
+        with contextlib.closing(connect(folder)[0]) as environment:
+            if environment.info()["last_txnid"] > 1:  # as it is in any copy that holds something
                 return
-        for name in (DATA_FILE, _LOCK_FILE, TURN_FILE):
+        for name in (DATA_FILE, LOCK_FILE, TURN_FILE):
             (folder / name).unlink()
         if not keep_folder:
             folder.rmdir()

@@ -38,6 +38,9 @@ class Manifest(msgspec.Struct, frozen=True):
     drafts: tuple[Draft, ...] = ()
     retired: tuple[int, ...] = ()  # runs whose pieces are still to be deleted
     next_run: int = 1
+    # These two say something of the file, and hold for just one commit.
+    tight: bool = False  # it was written afresh, so it has no free space and nothing that was deleted
+    moving: bool = False  # a copy is about to take its place
 
     @property
     def vocabulary(self) -> int:

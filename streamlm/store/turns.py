@@ -5,7 +5,7 @@ import fcntl
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from streamlm.errors import StoreError
@@ -25,33 +25,39 @@ def _close_inherited() -> None:
 os.register_at_fork(after_in_child=_close_inherited)
 
 
-def _wait_for(descriptor: int, folder: Path) -> None:
+def _wait_for(descriptor: int, holder: Callable[[], str]) -> None:
     pause, speak_at = 0.0002, time.monotonic() + _SILENT_SECONDS
     while True:
         with contextlib.suppress(BlockingIOError):
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if time.monotonic() > speak_at:
-            holder = (folder / TURN_FILE).read_text().strip()
-            _log.warning("waiting for process %s, which is writing to %s", holder, folder)
+            _log.warning("waiting for %s", holder())
             speak_at += 60
         time.sleep(pause)
         pause = min(2 * pause, 0.005)
 
 
 @contextlib.contextmanager
-def _locked(path: Path, flags: int, folder: Path) -> Iterator[int]:
-    try:
-        descriptor = os.open(path, flags, 0o666)
-    except OSError as error:
-        raise StoreError(f"cannot write to {folder}: {error.strerror}; check the folder and its permissions") from None
+def locked(descriptor: int, holder: Callable[[], str]) -> Iterator[int]:
+    """Hold an open file's lock, and then close the file. `holder` says whom a long wait is for."""
     _held.add(descriptor)
     try:
-        _wait_for(descriptor, folder)
+        _wait_for(descriptor, holder)
         yield descriptor
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)
         _held.discard(descriptor)
         os.close(descriptor)
+
+
+def _locked(path: Path, flags: int, folder: Path) -> contextlib.AbstractContextManager[int]:
+    try:
+        descriptor = os.open(path, flags, 0o666)
+    except OSError as error:
+        raise StoreError(f"cannot write to {folder}: {error.strerror}; check the folder and its permissions") from None
+    return locked(
+        descriptor, lambda: f"process {(folder / TURN_FILE).read_text().strip()}, which is writing to {folder}"
+    )
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from streamlm.errors import DamagedError
 
 FORMAT_KEY = b"format"
 MANIFEST_KEY = b"manifest"
+ORIGIN_KEY = b"origin"
 RUN_PREFIX = b"run"
 POSITION_PREFIX = b"file"
 LOOKUP_PREFIX = b"find"

@@ -27,7 +27,8 @@ def test_any_zeroed_page_gives_a_message(path, tmp_path):
     with streamlm.open(path, write=True) as model:
         model.add(prose(3000))
         model._store.commit(model._store.manifest(), [(b"spare %d" % n, bytes(200)) for n in range(100)])
-        model.backup(tmp_path / "copy.lm")
+        (tmp_path / "copy.lm").mkdir()
+        model._store._environment.copy(str(tmp_path / "copy.lm"), compact=True)  # in which no page is free
     verifier = python(VERIFY, tmp_path / "copy.lm", PAGE, stdout=subprocess.PIPE)
     assert set(verifier.communicate()[0].split()) == {"refused"}
     assert verifier.returncode == 0

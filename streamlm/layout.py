@@ -17,6 +17,9 @@ FIRST_WORD = len(MARKERS)
 # How to treat the ends of a line, as bits.
 ADD_BOS, ADD_EOS, SKIP_BLANK, EXACT = 1, 2, 4, 8
 BOTH_ENDS = ADD_BOS | ADD_EOS
+LINE_FEED = 10
+# An odd number that spreads bits when it multiplies. Stored ids depend on it.
+MIX = 0x2545F4914F6CDD1D
 
 # Counts of counts are kept up to this count, whose slot also takes every larger one.
 TALLY_TOP = 9

@@ -15,9 +15,9 @@ import xxhash
 
 from streamlm.arrays import Array
 from streamlm.errors import InputError, UsageError
-from streamlm.ingest.counting import counter_for
 from streamlm.ingest.spool import Spool
-from streamlm.ingest.staging import Stage, Staged, staged
+from streamlm.ingest.staging import Stage, staged
+from streamlm.ingest.summing import Staged
 from streamlm.ingest.windows import Windows, batches_of
 from streamlm.layout import BOS, EOS, EXACT
 from streamlm.query.plan import Plan
@@ -187,7 +187,7 @@ def load_counts(store: Store, reader: Reader, *, again: bool, stop: threading.Ev
             if name in reader.paths and name not in reader.pipes and not again and store.get(key) is not None:
                 logging.getLogger("streamlm").info("%s was learnt before; --again learns it anew", name)
                 continue
-            stage.add_stage(counted, counter_for(store), go_on)
+            stage.add_model(counted.read, go_on)
             learnt += Learnt(counted.manifest.lines, counted.manifest.tokens)
         stage.publish([(key, b"") for _, key, _ in checked])
     return learnt

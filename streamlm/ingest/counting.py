@@ -88,18 +88,28 @@ def _check_held(batch: Batch, history: History) -> None:
     )
 
 
+def _check_tokens(tokens: int) -> None:
+    if tokens > MAX_COUNT:
+        raise InputError(f"a model holds at most {MAX_COUNT:,} tokens; scale the counts down")
+
+
+def enlarged(manifest: Manifest, lines: int, tokens: int, words: int, tallies: Array) -> Manifest:
+    """The manifest with these added to its figures."""
+    lines, tokens, words = manifest.lines + lines, manifest.tokens + tokens, manifest.words + words
+    _check_tokens(tokens)
+    if words > MAX_WORDS:
+        raise InputError(f"a model holds at most {MAX_WORDS:,} distinct words; restrict its vocabulary")
+    packed = (manifest.tallies + tallies).tobytes()
+    return replace(manifest, lines=lines, tokens=tokens, words=words, packed_tallies=packed)
+
+
 def as_run(batch: Batch, manifest: Manifest, runs: Array) -> tuple[Manifest, Array]:
     """The manifest with a batch's figures added, and the bytes of the run that goes on top of `runs` to match."""
-    if manifest.tokens + batch.tokens > MAX_COUNT:
-        raise InputError(f"a model holds at most {MAX_COUNT:,} tokens; scale the counts down")
+    _check_tokens(manifest.tokens + batch.tokens)
     history = join(batch, runs)
-    words = manifest.words + len(history.words) - int(np.count_nonzero(history.words["known"]))
+    words = len(history.words) - int(np.count_nonzero(history.words["known"]))
     if batch.tokens < 0:
         _check_held(batch, history)
         words -= _words_lost(batch, history) if manifest.closed_vocabulary is None else 0
-    if words > MAX_WORDS:
-        raise InputError(f"a model holds at most {MAX_WORDS:,} distinct words; restrict its vocabulary")
     content, tallies = encode(batch, history)
-    lines, tokens = manifest.lines + batch.lines, manifest.tokens + batch.tokens
-    packed = (manifest.tallies + tallies).tobytes()
-    return replace(manifest, lines=lines, tokens=tokens, words=words, packed_tallies=packed), content
+    return enlarged(manifest, batch.lines, batch.tokens, words, tallies), content

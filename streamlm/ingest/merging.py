@@ -5,11 +5,9 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 from msgspec.structs import replace
 
-from streamlm.arrays import Array, address
-from streamlm.layout import PIECE_BYTES, RUN
+from streamlm.ingest.inputs import Inputs
 from streamlm.store.manifest import Draft, Manifest, Run
 from streamlm.store.pieces import Cutter
 from streamlm.store.store import Store
@@ -84,45 +82,61 @@ def sweep(store: Store, commits: int = sys.maxsize) -> bool:
     return True
 
 
-class LongMerge:
-    """Its draft claims the inputs, each step stores some pieces, and the last commit swaps the result in."""
+class Drafting:
+    """A run that is stored over many commits, and that readers ignore until the last. The caller holds the turn."""
 
     def __init__(self, store: Store, manifest: Manifest, inputs: Sequence[Run]) -> None:
-        """The caller holds the turn."""
-        self._store, self._inputs, self._order = store, inputs, manifest.settings.order
-        self.id = manifest.next_run
-        self.input_bytes = sum(run.size for run in inputs)
-        self.over = self.published = False
+        """No other merge will take the `inputs`."""
+        self._store, self.id = store, manifest.next_run
+        self.cutter = Cutter(self.id)
         self._draft = Draft(self.id, tuple(run.id for run in inputs), os.getpid(), time.time())
-        self._cutter = Cutter(self.id)
-        self._tables: list[Array] = [np.empty(-(-run.size // PIECE_BYTES), np.int64) for run in inputs]
-        self._unverified = [(run.id, index) for run in inputs for index in range(run.size // PIECE_BYTES + 1)][::-1]
-        self._merge: Merge | None = None
         store.commit(replace(manifest, drafts=(*manifest.drafts, self._draft), next_run=self.id + 1))
 
     @property
-    def output_bytes(self) -> int:
-        return self._cutter.size
+    def run(self) -> Run:
+        return Run(self.id, self.cutter.size)
 
     def _stands(self, manifest: Manifest) -> bool:
         return any(draft.id == self.id for draft in manifest.drafts)
 
+    def _without_draft(self) -> Manifest:
+        manifest = self._store.manifest()
+        return replace(manifest, drafts=tuple(draft for draft in manifest.drafts if draft.id != self.id))
+
+    def extend(self, pieces: Pieces) -> None:
+        manifest, draft = self._without_draft(), replace(self._draft, advanced=time.time())
+        self._store.commit(replace(manifest, drafts=(*manifest.drafts, draft)), pieces)
+
+    def give_up(self) -> None:
+        manifest = self._store.manifest()
+        self._store.commit(without_drafts(manifest, [draft for draft in manifest.drafts if draft.id == self.id]))
+
+
+class LongMerge(Drafting):
+    """Each step takes a turn of its own to store some pieces, and the last commit swaps the result in."""
+
+    def __init__(self, store: Store, manifest: Manifest, inputs: Sequence[Run]) -> None:
+        """The caller holds the turn."""
+        self._inputs, self._order = Inputs(inputs), manifest.settings.order
+        self.input_bytes = sum(run.size for run in inputs)
+        self.over = self.published = False
+        self._merge: Merge | None = None
+        super().__init__(store, manifest, inputs)
+
+    @property
+    def output_bytes(self) -> int:
+        return self.cutter.size
+
     def _produce(self, view: View, size: int) -> tuple[Pieces, bool]:
         if not self._stands(view.manifest):
             return [], True
-        # Or else damaged bytes would come out under a fresh checksum.
-        for _ in range(min(len(self._unverified), _PIECES_VERIFIED_PER_STEP)):
-            run_id, index = self._unverified.pop()
-            view.mapped[run_id].verify(index)
-        if self._unverified:
+        if not self._inputs.verify(view, _PIECES_VERIFIED_PER_STEP):
             return [], False
-        for run, table in zip(self._inputs, self._tables, strict=True):
-            table[:] = view.mapped[run.id].table  # the map may have moved since the last step
+        self._inputs.locate(view)
         if self._merge is None:
-            runs = [(address(table), run.size) for run, table in zip(self._inputs, self._tables, strict=True)]
-            self._merge = Merge(np.array(runs, RUN), self._order)
+            self._merge = Merge(self._inputs.records, self._order)
         part = self._merge.advance(size)
-        return self._cutter.cut(part, last=self._merge.finished), self._merge.finished
+        return self.cutter.cut(part, last=self._merge.finished), self._merge.finished
 
     def parts(self, size: int = STEP_BYTES) -> Iterator[tuple[Pieces, bool]]:
         """The work for each `save` that is left. Making it does not need the turn."""
@@ -133,20 +147,16 @@ class LongMerge:
 
     def save(self, pieces: Pieces, last: bool) -> None:
         with self._store.turn():
-            manifest = self._store.manifest()
-            if not self._stands(manifest):
+            if not self._stands(self._store.manifest()):
                 self.over = True
                 return
-            drafts = tuple(draft for draft in manifest.drafts if draft.id != self.id)
             if last:
-                manifest = substitute(manifest, self._draft.inputs, Run(self.id, self._cutter.size))
+                self._store.commit(substitute(self._without_draft(), self._draft.inputs, self.run), pieces)
             else:
-                drafts += (replace(self._draft, advanced=time.time()),)
-            self._store.commit(replace(manifest, drafts=drafts), pieces)
+                self.extend(pieces)
         self.over = self.published = last
 
     def cancel(self) -> None:
         self.over = True
         with self._store.turn():
-            manifest = self._store.manifest()
-            self._store.commit(without_drafts(manifest, [draft for draft in manifest.drafts if draft.id == self.id]))
+            self.give_up()

@@ -6,7 +6,7 @@ from streamlm.errors import InputError, UsageError
 from streamlm.ingest.counting import batch_share, counter_for, gathered, negated
 from streamlm.ingest.spool import Spool
 from streamlm.ingest.staging import staged
-from streamlm.ingest.windows import Read, batches_of, check_source, windows_of
+from streamlm.ingest.windows import Read, check_source
 from streamlm.progress import Progress
 from streamlm.results import Learnt
 from streamlm.store.store import Store
@@ -45,8 +45,9 @@ def merge(store: Store, others: Sequence[Read], progress: Progress | None) -> Le
     for other in others:
         other(check_source)
     with staged(store) as stage:
-        windows = (window for other in others for window in windows_of(other, progress))
-        stage.add(batches_of(windows, stage.manifest.settings.order, counter_for(store)))
-        stage.publish()
+        for other in others[:-1]:
+            stage.add_model(other, progress)
+        if others:
+            stage.publish_with(others[-1], progress)
     added = (other(lambda view: Learnt(view.manifest.lines, view.manifest.tokens)) for other in others)
     return sum(added, Learnt())

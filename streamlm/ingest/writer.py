@@ -10,22 +10,21 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from streamlm.arrays import address
 from streamlm.errors import StoreError
 from streamlm.ingest import merging
 from streamlm.ingest.counting import as_run, counter_for
 from streamlm.ingest.merging import STEP_BYTES, LongMerge, Pieces
-from streamlm.layout import RUN
 from streamlm.progress import Progress
 from streamlm.results import Learnt
 from streamlm.store import copying
 from streamlm.store.manifest import Manifest, Run
-from streamlm.store.pieces import Cutter, table_for
+from streamlm.store.pieces import Cutter
 from streamlm.store.store import Store
 from streamlm.store.values import Values
 from streamlm.store.view import View
 from streamlm.threads import ahead
 from streamlm.trie.count import Batch
+from streamlm.trie.loose import LooseRun, records
 from streamlm.trie.merge import Merge
 
 # With more runs than this, learning waits for merging to catch up.
@@ -47,8 +46,8 @@ def _with_batch(view: View, batch: Batch, bulk: bool) -> tuple[Manifest, Pieces]
     if inputs and sum(each.size for each in inputs) <= STEP_BYTES:
         for older in inputs[:-1]:
             view.mapped[older.id].verify_all()
-        table = table_for(content)
-        runs = np.concatenate((view.runs[1 - len(inputs) :], np.array([(address(table), run.size)], RUN)))
+        newest = LooseRun(content)
+        runs = np.concatenate((view.runs[1 - len(inputs) :], records([newest])))
         content = Merge(runs, batch.order).advance(2 * STEP_BYTES)
         manifest = replace(manifest, runs=manifest.runs[:-1])
         manifest = merging.substitute(manifest, [older.id for older in inputs[:-1]], Run(run.id, len(content)))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamlm.arrays import Record
+from streamlm.layout import MIX
 from streamlm.native import inline, load, routine, shift_right, store, wrapping_multiply
 from streamlm.query.evidence import context_end, enter_context, try_words
 from streamlm.query.plan import TOP_COUNT, Work
@@ -36,7 +37,7 @@ def _memo_cell(work: Work, level: int, position: int, figure: int) -> tuple[int,
     while context_end(work, level, run, position) <= 0:
         run += 1
     key = (context_end(work, level, run, position) * len(work.runs) + run) * 2 + figure
-    slot = shift_right(wrapping_multiply(key, 0x2545F4914F6CDD1D), 32) & (work.plan[0].memo_slots - 1)
+    slot = shift_right(wrapping_multiply(key, MIX), 32) & (work.plan[0].memo_slots - 1)
     # Wide contexts are dear to work out and few, so they have cells of their own.
     slot = slot & -2 | (follower_count(work.evidence[level, position]) >= _DEAR_FOLLOWERS)
     return work.plan[0].memo + 16 * slot, key

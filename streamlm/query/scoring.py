@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamlm.arrays import Record, Records, address, fields, line_count, record
-from streamlm.layout import BOS, MARKERS, UNK
+from streamlm.layout import BOS, LINE_FEED, MARKERS, UNK
 from streamlm.native import array_at, inline, kernel, load_byte, machine_code, routine, start_of
 from streamlm.query.estimators import KNESER_NEY, estimate, prepare
 from streamlm.query.evidence import gather
@@ -25,7 +25,6 @@ _SMALL_TOKENS = 4096
 _SMALL_LINE_BYTES = 2 * (_SMALL_TOKENS - most_tokens(0, 1))
 # Where only lines' sums are wanted, text is taken a stretch at a time, so that its tokens stay in the nearest cache.
 _STRETCH_BYTES, _WHOLE = 1024, 1 << 40
-_LINE_FEED = 10
 _TINY = 1e-60
 
 
@@ -96,7 +95,7 @@ def _score(text: bytes, ends: int, plan_at: int, workspace_at: int) -> float:
     out.line_count = 0
     while at < end:
         stop = min(at + out.stretch, end)
-        while load_byte(stop - 1) != _LINE_FEED:
+        while load_byte(stop - 1) != LINE_FEED:
             stop += 1
         count, start = split(at, stop - at, ends, tokens, line_ends), 0
         _score_tokens(work, at, tokens[: line_ends[count - 1] if count else 0], scored, out.stretch == _WHOLE)

@@ -36,11 +36,6 @@ class Cutter:
         return pieces
 
 
-def table_for(content: Array) -> Array:
-    """The table of pieces for a run that is still in memory."""
-    return address(content) + np.arange(0, len(content), PIECE_BYTES, dtype=np.int64)
-
-
 def _address_of(view: Bytes) -> int:
     return address(np.frombuffer(view, np.uint8))
 

@@ -10,13 +10,13 @@ import functools
 import numpy as np
 
 from streamlm.arrays import Array
+from streamlm.layout import LINE_FEED
 from streamlm.native import inline, kernel, load_byte, load_part, routine, start_of, store
 from streamlm.text.scanning import (
     BLANK,
     DIGIT,
     KATAKANA,
     LETTER,
-    LINE_FEED,
     MARK,
     UNSPACED,
     ascii_set,

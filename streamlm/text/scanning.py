@@ -16,7 +16,6 @@ from streamlm.text.scripts import KATAKANA_SET, UNSPACED_SET
 from streamlm.text.spaces import SEPARATORS
 
 LETTER, DIGIT, MARK, BLANK, SYMBOL, EMOJI, FLAG_HALF, UNSPACED, LEADING_VOWEL, KATAKANA = range(10)
-LINE_FEED = 10
 # Where sets overlap, the later one holds. What none names is a SYMBOL.
 _SETS = {
     LETTER: r"\p{L}\p{N}_",

@@ -3,6 +3,7 @@
 import functools
 
 from streamlm.arrays import Array
+from streamlm.layout import LINE_FEED
 from streamlm.native import inline, kernel, load_byte, load_part, start_of, store
 from streamlm.text.scanning import (
     BLANK,
@@ -12,7 +13,6 @@ from streamlm.text.scanning import (
     KATAKANA,
     LEADING_VOWEL,
     LETTER,
-    LINE_FEED,
     MARK,
     UNSPACED,
     ascii_set,

@@ -24,7 +24,7 @@ _USUAL_ROW_BYTES = 16
 
 
 @inline
-def _recount(frame: Record, old: Record, entry: Record, tallies: Array) -> None:
+def recount(frame: Record, old: Record, entry: Record, tallies: Array) -> None:
     """Move one follower from its old counts to its new, in its context's totals and its order's counts of counts."""
     was, now = old.adjusted, entry.adjusted
     frame.raw_total += entry.raw - old.raw
@@ -77,7 +77,7 @@ def _encode(
             if word == BOS:
                 entry.adjusted = 0  # <s> is never predicted
             else:
-                _recount(frame, old, entry, tallies[depth])
+                recount(frame, old, entry, tallies[depth])
         frame.stop = top
         if depth > 0 and depth >= order - 1:
             frame.next = top

@@ -1,5 +1,6 @@
 """Find what the model already knows of a batch: its words' ids, and its n-grams' counts and totals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,19 +38,30 @@ def identified(text: bytes, words: Array, runs: Array) -> Array:
     return words
 
 
+def separate(ids: Array, new: Array, look_further: Callable[[Array, Array], Array]) -> None:
+    """Of the `new` places in `ids` that were offered the same free id, all but the first get another.
+
+    `look_further(places, starts)` gives the first free id from each start on.
+    """
+    while True:
+        new = new[np.argsort(ids[new], kind="stable")]
+        offered = ids[new]
+        losers = new[1:][offered[1:] == offered[:-1]]
+        if not len(losers):
+            return
+        ids[losers] = look_further(losers, ids[losers] + 1)
+
+
 def _assign_ids(batch: Batch, runs: Array) -> Array:
     words = identified(batch.text, batch.words, runs)
-    new = np.flatnonzero(~words["known"])
-    while True:
-        # New words that were offered the same free id: all but the first look further.
-        new = new[np.argsort(words["id"][new], kind="stable")]
-        ids = words["id"][new]
-        losers = new[1:][ids[1:] == ids[:-1]]
-        if not len(losers):
-            return words
-        moved = words[losers]
-        moved["id"] += 1
-        words[losers] = identified(batch.text, moved, runs)
+
+    def look_further(places: Array, starts: Array) -> Array:
+        moved = words[places]
+        moved["id"] = starts
+        return identified(batch.text, moved, runs)["id"]
+
+    separate(words["id"], np.flatnonzero(~words["known"]), look_further)
+    return words
 
 
 @inline

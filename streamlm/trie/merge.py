@@ -1,16 +1,24 @@
-"""Merge runs in one pass. Where several have an n-gram the newest wins, and a subtree that one alone has is copied."""
+"""Merge runs in one pass. Where several have an n-gram the newest wins, and a subtree that one alone has is copied.
+
+The same pass can add another model, whose counts are summed with theirs.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records, address, fields, record
-from streamlm.layout import FIRST_WORD, PIECE_BYTES
+from streamlm.layout import ADJUSTED_TALLY, BOS, FIRST_WORD, PIECE_BYTES, RAW_TALLY, TALLY_TOP
 from streamlm.limits import MAX_LINE_BYTES
 from streamlm.native import inline, kernel, routine
+from streamlm.trie.addend import Addend, descend, descend_without, keeps_its_ids, open_root, pass_over, upcoming
+from streamlm.trie.encode import recount
 from streamlm.trie.node import (
     CURSOR,
     ENTRY,
     MAX_ENTRY_BYTES,
     MAX_HEADER_BYTES,
+    NO_WORD,
     OUTPUT,
     TOTALS_FIELDS,
     clear_totals,
@@ -19,14 +27,22 @@ from streamlm.trie.node import (
     write_node,
     write_spelling,
 )
+from streamlm.trie.overlap import take_shared
 from streamlm.trie.walk import enter, next_word, skip_spellings, take
 
 # A node on the path from the root, with its entries so far on the stack and one cursor for each run that has it.
 _FRAME = record(fields("i8", "start stop cursors"), TOTALS_FIELDS)
-_PROGRESS = record(fields("i8", "depth spelling_start spelling_end least"), fields("?", "drops_words"))
+_PROGRESS = record(fields("i8", "depth spelling_pieces spelling_start spelling_end least"), fields("?", "drops_words"))
 _FINISHED = -1
 # A larger subtree is walked and not copied, so that a step can end inside it.
 _COPY_BYTES = PIECE_BYTES
+
+
+class Adding(NamedTuple):
+    addend: Addend
+    overlap: Array  # `Overlap.places`
+    tallies: Array  # the addend's counts of counts, which become the change in the model's
+    whole: bool  # if not, the result has only the addend's n-grams, and goes on top of the runs
 
 
 @inline
@@ -50,6 +66,25 @@ def _write_stub(output: Record, frame: Record, stack: Records) -> None:
     write_spelling(output, 0, 0)
 
 
+@inline
+def _add(adding: Adding, depth: int, frame: Record, held: Records, stack: Records, below: Records) -> int:
+    """Put the sum for the addend's next follower on the stack. Returns how many runs have that follower too."""
+    follower, tallies = upcoming(adding.addend, depth), adding.tallies[depth]
+    entry, old = stack[frame.stop], stack[frame.stop + 1]
+    old.raw = old.adjusted = holders = shared = 0
+    if next_word(held) == follower.word:
+        holders, shared = take(held, old, below), take_shared(adding.overlap, depth)
+    entry.word, entry.raw = follower.word, old.raw + follower.raw
+    entry.adjusted = old.adjusted + follower.adjusted - shared
+    if entry.word != BOS:
+        recount(frame, old, entry, tallies)
+        tallies[RAW_TALLY, min(follower.raw, TALLY_TOP)] -= 1
+        tallies[ADJUSTED_TALLY, min(follower.adjusted, TALLY_TOP)] -= 1
+    frame.stop += 1
+    pass_over(adding.addend, depth)
+    return holders
+
+
 @kernel
 def _open_roots(runs: Records, frames: Records, cursors: Records) -> int:
     """Start a merge. Returns the most entries that one node of the result can have."""
@@ -65,23 +100,50 @@ def _open_roots(runs: Records, frames: Records, cursors: Records) -> int:
 
 @kernel
 def _advance(
-    states: Records, frames: Records, cursors: Records, stack: Records, kept: Array, outputs: Records, until: int
+    states: Records,
+    frames: Records,
+    cursors: Records,
+    stack: Records,
+    kept: Array,
+    outputs: Records,
+    until: int,
+    adding: Adding | None,
 ) -> None:
     """Merge until the output reaches offset `until`, or is complete."""
     state, output = states[0], outputs[0]
     depth = state.depth
+    if adding is not None and output.size == 0:
+        open_root(adding.addend)
     while output.size < until:
         frame, below = frames[depth], cursors[depth + 1]
-        entry = stack[frame.stop]
-        holders = take(cursors[depth][: frame.cursors], entry, below)
+        entry, held = stack[frame.stop], cursors[depth][: frame.cursors]
+        if adding is not None:
+            addend = adding.addend
+            follower = upcoming(addend, depth)
+            if follower.word <= min(next_word(held), NO_WORD - 1):
+                holders, size = _add(adding, depth, frame, held, stack, below), follower.end - follower.at
+                if size == 0 or (holders == 0 and size <= _COPY_BYTES and keeps_its_ids(addend, follower)):
+                    copy_out(output, addend.pieces, follower.at, follower.end)
+                    entry.child = output.size
+                    continue
+                end = descend(addend, depth, follower)
+                if depth == 0:
+                    state.spelling_pieces, state.spelling_start, state.spelling_end = addend.pieces, end, follower.end
+                    skip_spellings(below[:holders])
+                depth += 1
+                _enter(frames[depth], below[:holders], frame.stop)
+                continue
+        holders = take(held, entry, below)
         if holders == 0:
             write_node(output, stack[frame.start : frame.stop], frame)
             depth -= 1
             if depth == _FINISHED:
                 break
             if depth == 0:
-                copy_out(output, cursors[1, 0].pieces, state.spelling_start, state.spelling_end)
+                copy_out(output, state.spelling_pieces, state.spelling_start, state.spelling_end)
             stack[frame.start - 1].child = output.size
+            continue
+        if adding is not None and not adding.whole:
             continue
         if entry.raw < state.least and (depth > 0 or state.drops_words):
             _drop(frame, entry)
@@ -99,9 +161,11 @@ def _advance(
             entry.child = output.size
             continue
         if depth == 0:
-            state.spelling_end = below[0].end
+            state.spelling_pieces, state.spelling_end = below[0].pieces, below[0].end
             skip_spellings(below[:holders])
             state.spelling_start = below[0].end
+        if adding is not None:
+            descend_without(adding.addend, depth)
         depth += 1
         _enter(frames[depth], below[:holders], frame.stop)
     state.depth = depth
@@ -110,18 +174,28 @@ def _advance(
 class Merge:
     """A merge that can be put down and taken up again. Its memory follows the vocabulary, not the n-grams."""
 
-    def __init__(self, runs: Array, order: int, *, least: int = 0, drops_words: bool = False) -> None:
+    def __init__(
+        self,
+        runs: Array,
+        order: int,
+        *,
+        least: int = 0,
+        drops_words: bool = False,
+        kept: Array | None = None,
+        adding: Adding | None = None,
+    ) -> None:
         """`runs` are RUN records, oldest first. Their tables of pieces must stay where they are until the end.
 
-        A merge of all runs can drop the n-grams with a count below `least`: unigrams only with `drops_words`.
+        A merge of all runs can drop the n-grams with a count below `least`: unigrams only with `drops_words`. If
+        `least` is above 1, `kept` counts the others by order.
         """
-        self._state, self._output = np.array([(0, 0, 0, least, drops_words)], _PROGRESS), np.zeros(1, OUTPUT)
-        self.kept = np.zeros(order, np.int64)  # n-grams by order; complete only if `least` is above 1
+        self._state, self._output = np.array([(0, 0, 0, 0, least, drops_words)], _PROGRESS), np.zeros(1, OUTPUT)
+        self._kept, self._adding = np.zeros(order, np.int64) if kept is None else kept, adding
         self._frames, self._cursors = np.empty(order + 1, _FRAME), np.empty((order + 2, len(runs)), CURSOR)
-        widest = _open_roots(runs, self._frames, self._cursors)
-        self._stack = np.empty(widest * order + 1, ENTRY)
+        widest = _open_roots(runs, self._frames, self._cursors) + (adding.addend.words if adding else 0)
+        self._stack = np.empty(widest * order + 2, ENTRY)
         # The most that one turn of the loop writes.
-        longest_word = min(MAX_LINE_BYTES, int(runs["size"].max()))
+        longest_word = min(MAX_LINE_BYTES, int(runs["size"].max(initial=adding.addend.size if adding else 0)))
         self._overshoot = widest * MAX_ENTRY_BYTES + MAX_HEADER_BYTES + longest_word + _COPY_BYTES
 
     @property
@@ -133,5 +207,6 @@ class Merge:
         buffer = np.empty(size + self._overshoot, np.uint8)
         start = int(self._output["size"][0])
         self._output["origin"] = address(buffer) - start
-        _advance(self._state, self._frames, self._cursors, self._stack, self.kept, self._output, start + size)
+        state = self._state, self._frames, self._cursors, self._stack, self._kept, self._output
+        _advance(*state, start + size, self._adding)
         return buffer[: self._output["size"][0] - start]

@@ -3,13 +3,13 @@
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records, address
-from streamlm.layout import BOS, EOS, FIRST_WORD, MARKERS, UNK
+from streamlm.layout import BOS, EOS, FIRST_WORD, LINE_FEED, MARKERS, UNK
 from streamlm.native import array_at, inline, kernel, load_part, routine, start_of, store
 from streamlm.trie.node import CURSOR, OUTPUT, copy_out, locate, open_node, point_at, spelling_of
 from streamlm.trie.search import BLOCK, aim, match
 
 _BOS_TEXT, _EOS_TEXT, _UNK_TEXT = (int.from_bytes(marker.encode(), "little") for marker in MARKERS)
-_TAB, _LINE_FEED, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n -.0"
+_TAB, _SPACE, _MINUS, _POINT, _ZERO = b"\t -.0"
 _DECIMALS = 6
 _NUMBERS_BYTES = 96  # more than the numbers of one row take
 _NO_FLOATS, _NO_COUNTS = np.empty(0), np.empty(0, np.int64)
@@ -98,7 +98,7 @@ def _spell(
         if len(counts):
             _put(output, _TAB, 1)
             _put_number(output, counts[row], 0)
-        _put(output, _LINE_FEED, 1)
+        _put(output, LINE_FEED, 1)
         row, column = row + 1, 0
     return True
 

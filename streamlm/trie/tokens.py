@@ -6,7 +6,7 @@ In: lines that each end with LF, then PADDING. Out: TOKEN records in text order,
 import numpy as np
 
 from streamlm.arrays import Records, fields, record
-from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EOS, EXACT, FIRST_WORD, SKIP_BLANK, UNK
+from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EOS, EXACT, FIRST_WORD, LINE_FEED, MIX, SKIP_BLANK, UNK
 from streamlm.native import (
     inline,
     load,
@@ -29,10 +29,8 @@ TOKEN = record(
     fields("?", "known"),  # whether the model has the word; set by `identify`
 )
 
-_LINE_FEED = 10
 _ONES = 0x0101010101010101
 _HIGH_BITS = int(np.uint64(0x8080808080808080).astype(np.int64))
-_MIX = 0x2545F4914F6CDD1D
 # Room is left at the top for ids that collisions push up.
 _HASH_RANGE = (1 << 32) - (1 << 16)
 _BOS_TEXT, _EOS_TEXT, _UNK_TEXT, _UPPER_UNK_TEXT = (
@@ -86,7 +84,7 @@ def _word_id(at: int, size: int) -> int:
     state = size
     rest = size
     while rest >= 8:
-        state = wrapping_multiply(state ^ load(at), _MIX)
+        state = wrapping_multiply(state ^ load(at), MIX)
         state ^= shift_right(state, 29)
         at += 8
         rest -= 8
@@ -98,8 +96,8 @@ def _word_id(at: int, size: int) -> int:
             return EOS
         if tail == _UNK_TEXT or tail == _UPPER_UNK_TEXT:  # noqa: SIM109 - a tuple compiles to a loop
             return UNK
-    state = wrapping_multiply(state ^ tail << 8, _MIX)
-    state = wrapping_multiply(state ^ shift_right(state, 29), _MIX)
+    state = wrapping_multiply(state ^ tail << 8, MIX)
+    state = wrapping_multiply(state ^ shift_right(state, 29), MIX)
     return FIRST_WORD + shift_right(wrapping_multiply(shift_right(state, 32), _HASH_RANGE), 32)
 
 
@@ -129,7 +127,7 @@ def split(text: int, size: int, ends: int, tokens: Records, line_ends: Records) 
             count = _put(tokens, count, first, BOS, 0, 0)
         seen = words = 0
         closed = False
-        while load_byte(at) != _LINE_FEED:
+        while load_byte(at) != LINE_FEED:
             gap = _separator_size(at)
             if gap:
                 at += gap

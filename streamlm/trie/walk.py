@@ -12,6 +12,7 @@ from streamlm.trie.node import (
     ENTRY,
     NO_WORD,
     TOTALS_FIELDS,
+    clear_totals,
     next_follower,
     open_node,
     point_at,
@@ -36,7 +37,10 @@ def enter(cursors: Records, totals: Record) -> None:
         point_at(cursor, cursor.pieces, cursor.end)
         open_node(cursor)
         cursor.index, cursor.word = next_follower(cursor, 0, NO_WORD)
-    read_totals(cursors[len(cursors) - 1], totals)
+    if len(cursors):
+        read_totals(cursors[len(cursors) - 1], totals)
+    else:
+        clear_totals(totals)
 
 
 @inline

@@ -10,13 +10,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from streamlm.arrays import Array, address
 from streamlm.exploring import Exploring
 from streamlm.ingest.counting import Counter, as_run
-from streamlm.layout import RUN
-from streamlm.store.pieces import table_for
 from streamlm.store.view import View
 from streamlm.trie.count import Batch
+from streamlm.trie.loose import LooseRun, records
 from streamlm.trie.merge import Merge
 from streamlm.watch.evidence import as_text, lines_learnt
 
@@ -40,7 +38,7 @@ class _Rehearsal(Exploring):
         self._snapshot = snapshot
         self._view: View = snapshot._read(lambda view: view)
         self._stored_runs = self._view.runs
-        self._contents: list[tuple[Array, Array]] = []  # each with its table of pieces
+        self._runs: list[LooseRun] = []
 
     def _one_commit(self) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext(self)
@@ -48,20 +46,16 @@ class _Rehearsal(Exploring):
     def _read(self, job: Callable[..., Any], *arguments: Any) -> Any:
         return self._snapshot._read(lambda _: job(self._view, *arguments))
 
-    def _runs(self) -> Array:
-        return np.array([(address(table), len(content)) for content, table in self._contents], RUN)
-
     def learn(self, batch: Batch) -> None:
         if not len(batch.words):
             return
         manifest, content = self._read(lambda view: as_run(batch, view.manifest, view.runs))
-        self._contents.append((content, table_for(content)))
-        if len(self._contents) > _MOST_RUNS:
-            merge = Merge(self._runs(), self.order)
-            content = merge.advance(2 * sum(len(each) for each, _ in self._contents))
-            self._contents = [(content, table_for(content))]
+        self._runs.append(LooseRun(content))
+        if len(self._runs) > _MOST_RUNS:
+            merge = Merge(records(self._runs), self.order)
+            self._runs = [LooseRun(merge.advance(2 * sum(run.size for run in self._runs)))]
         self._view = view = copy.copy(self._view)
-        view.manifest, view.runs, view.derived = manifest, np.concatenate((self._stored_runs, self._runs())), {}
+        view.manifest, view.runs, view.derived = manifest, np.concatenate((self._stored_runs, records(self._runs))), {}
 
 
 def review(

@@ -160,10 +160,10 @@ def test_counts_past_32_bits_survive_everything(path, tmp_path):
 
 KILLED = """
 import os, signal, sys, streamlm
-from streamlm.ingest import staging
+from streamlm.ingest import summing
 from streamlm.store.store import Store
 
-staging._PART_BYTES, commit, left = 300_000, Store.commit, [int(sys.argv[3])]
+summing.PART_BYTES, commit, left = 300_000, Store.commit, [int(sys.argv[3])]
 
 def dying(*arguments):
     commit(*arguments)

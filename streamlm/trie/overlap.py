@@ -1,0 +1,110 @@
+"""The n-grams that two models both have.
+
+Raw counts add up, but a continuation count is a number of distinct words: one that precedes the n-gram in both models
+must be counted once. So for each n-gram of the overlap, this counts the longer ones there that end with it.
+"""
+
+import contextlib
+import mmap
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamlm.arrays import Array, Records, address, fields, record
+from streamlm.native import array_at, inline, kernel
+from streamlm.trie.addend import Addend, descend, open_root, pass_over, upcoming
+from streamlm.trie.node import CURSOR, ENTRY, NO_WORD, TOTALS_FIELDS
+from streamlm.trie.walk import enter, next_word, skip_spellings, take
+
+# Each order has a table of these, sorted, with a spare row at the end. `suffix` is a row of the table before.
+_ROW = record(fields("u4", "word shared"), fields("i8", "first_child suffix"))
+_ROW_BYTES = _ROW.itemsize
+_FRAME = record(fields("i8", "cursors rows written"), TOTALS_FIELDS)
+_CHUNK_ROWS = 1 << 15
+_UNSTARTED, _FINISHED = -2, -1
+
+
+@kernel
+def _find(depth: int, addend: Addend, frames: Records, cursors: Records, entries: Records, rows: Records) -> int:
+    """Walk both models until a table's chunk is full. Returns the depth to go on from."""
+    if depth == _UNSTARTED:
+        depth, frames[0].cursors = 0, cursors.shape[1]
+        enter(cursors[0], frames[0])
+        open_root(addend)
+    while depth != _FINISHED and frames[depth].rows < rows.shape[1]:
+        frame, below, follower = frames[depth], cursors[depth + 1], upcoming(addend, depth)
+        held = cursors[depth][: frame.cursors]
+        word = next_word(held)
+        if max(word, follower.word) == NO_WORD:
+            depth -= 1
+            continue
+        holders = take(held, entries[0], below) if word <= follower.word else 0
+        if word >= follower.word:
+            pass_over(addend, depth)
+        if word != follower.word:
+            continue
+        row = rows[depth, frame.rows]
+        row.word, row.first_child = word, frames[depth + 1].written + frames[depth + 1].rows
+        frame.rows += 1
+        if depth + 1 < len(rows):
+            if depth == 0:
+                skip_spellings(below[:holders])
+            descend(addend, depth, follower)
+            depth += 1
+            frames[depth].cursors = holders
+            enter(below[:holders], frames[depth])
+    return depth
+
+
+@kernel
+def _link(shortest: Records, shorter: Records, longer: Records) -> None:
+    """Find the suffixes of `longer` in `shorter`, given those of `shorter` in `shortest`."""
+    for parent in range(len(shorter) - 1):
+        # The suffix of "x s w" is a follower of the suffix of "x s".
+        suffix = shorter[parent].suffix
+        low, stop = shortest[suffix].first_child, shortest[suffix + 1].first_child
+        for child in range(shorter[parent].first_child, shorter[parent + 1].first_child):
+            word, high = longer[child].word, stop
+            while low < high:
+                middle = (low + high) >> 1
+                low, high = (middle + 1, high) if shorter[middle].word < word else (low, middle)
+            if low < stop:
+                longer[child].suffix = low
+                shorter[low].shared += 1
+
+
+@inline
+def take_shared(places: Array, depth: int) -> int:
+    """For the next n-gram at a depth that both models have, how many words precede it in both."""
+    shared = array_at(places[depth], (1,), _ROW)[0].shared
+    places[depth] += _ROW_BYTES
+    return shared  # type: ignore[no-any-return]
+
+
+class Overlap:
+    """Its tables are temporary files, so memory does not grow with them."""
+
+    def __init__(self, addend: Addend, runs: Array, order: int, folder: Path | None, read: Callable[..., Any]) -> None:
+        """`read(job)` calls a job while the runs and the addend can be read."""
+        frames, cursors = np.zeros(order + 1, _FRAME), np.zeros((order + 1, len(runs)), CURSOR)
+        cursors["pieces"][0], cursors["end"][0] = runs["pieces"], runs["size"]
+        entry, rows, depth = np.empty(1, ENTRY), np.zeros((order, _CHUNK_ROWS), _ROW), _UNSTARTED
+        with contextlib.ExitStack() as stack:
+            files = [stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in range(order)]
+            while depth != _FINISHED:
+                depth = read(lambda at=depth: _find(at, addend, frames, cursors, entry, rows))
+                for file, chunk, count in zip(files, rows, frames["rows"], strict=False):
+                    file.write(chunk[:count].data)
+                frames["written"] += frames["rows"]
+                frames["rows"] = 0
+            for file, children in zip(files, frames["written"][1:], strict=True):
+                file.write(np.array((0, 0, children, 0), _ROW).tobytes())
+                file.flush()
+            self._tables = [np.frombuffer(mmap.mmap(file.fileno(), 0), _ROW) for file in files]
+        tables = [np.array([(0, 0, 0, 0), (0, 0, frames["written"][0], 0)], _ROW), *self._tables]
+        for level in range(order - 1):
+            _link(*tables[level : level + 3])
+        self.places = np.array(list(map(address, self._tables)), np.int64)  # for `take_shared`

@@ -209,6 +209,9 @@ def test_a_prune_that_drops_nothing_costs_nothing(path):
 
 INTERRUPTED = """
 import os, signal, sys, time, streamlm
+from streamlm.ingest import summing
+
+summing.PART_BYTES = 10_000
 
 def interrupt(*_, calls=[]):
     calls.append(None)

@@ -15,7 +15,7 @@ from streamlm.sources.ledger import Ledger, Move, Position
 from streamlm.sources.matching import Matcher, Verdict
 from streamlm.sources.opening import POLL_SECONDS, CutShortError, File, Inode, inode_of
 from streamlm.sources.reader import Reader
-from streamlm.sources.tail import FRESH_SECONDS, LATE_SECONDS, Start, Step, Tail, age, renamed
+from streamlm.sources.tail import FRESH_SECONDS, LATE_SECONDS, Start, Step, Tail, age, renamed, stamp_of
 
 # Looking again at a file that is not ready takes at most this share of the time.
 _RETRY_SHARE = 0.05
@@ -29,13 +29,29 @@ def _state_of(path: str, status: os.stat_result) -> object:
     return path, status.st_size, status.st_mtime_ns
 
 
+class Known:
+    """What had been learnt before."""
+
+    def __init__(self) -> None:
+        self._files = self._lines = 0
+
+    def add(self, position: Position) -> None:
+        self._files += position.offset > 0
+        self._lines += position.place.lines
+
+    def say(self) -> None:
+        if lines := self._lines:
+            known = f"{lines:,} line{'s' * (lines > 1)} of {self._files:,} file{'s' * (self._files > 1)}"
+            _log.info("%s already learnt; only new lines are added, unless you give --again", known)
+
+
 class Finder:
     """It opens tails. Whoever reads them hands each back to `close`."""
 
     def __init__(self, reader: Reader, ledger: Ledger, forget_before: float) -> None:
         self._reader, self._ledger, self._forget_before = reader, ledger, forget_before
         self.tails: dict[bytes, Tail] = {}
-        self.known_files = self.known_lines = 0  # what had been learnt before
+        self.known = Known()
         self._open: dict[Inode, Tail] = {}
         self._resting: dict[Inode, object] = {}  # nothing to read until their name, size or time changes
         self._retry_at: dict[Inode, float] = {}
@@ -170,7 +186,7 @@ class Finder:
             status = file.status()
             if file.inode != inode or (self._reader.follow and file.compressed and not status.st_size):
                 return Verdict.UNSURE
-            position = self._matcher.unchanged(file, field)
+            position = self._matcher.unchanged(inode, stamp_of(file, status), field)
             if position and (file.compressed or position.rotated or not self._reader.follow):
                 self._count_as_known(position)
                 self._resting[inode] = _state_of(path, status)
@@ -186,8 +202,7 @@ class Finder:
 
     def _count_as_known(self, position: Position) -> None:
         self._matched.add(position.id)
-        self.known_files += position.offset > 0
-        self.known_lines += position.place.lines
+        self.known.add(position)
 
     def _start(self, file: File, source: str, start: Start) -> Tail:
         before, after = start.move

@@ -34,17 +34,12 @@ class Follower:
 
     def steps(self, paths: list[str]) -> Iterator[Step | None]:
         """None comes whenever a follower has caught up."""
+        self._reader.refuse_urls()
         try:
             yield from self._follow() if self._reader.follow else self._read_once(paths)
         finally:
             for tail in list(self._finder.tails.values()):
                 self._finder.close(tail)
-
-    def _say_what_is_known(self) -> None:
-        files, lines = self._finder.known_files, self._finder.known_lines
-        if lines:
-            known = f"{lines:,} line{'s' * (lines > 1)} of {files:,} file{'s' * (files > 1)}"
-            _log.info("%s already learnt; only new lines are added, unless you give --again", known)
 
     def _read_once(self, paths: list[str]) -> Iterator[Step]:
         for found in self._finder.look(paths):
@@ -62,11 +57,11 @@ class Follower:
             if found.replaced:
                 _log.warning("%s was rewritten while it was being read; run again to go on", found.file.path)
             self._finder.close(found)
-        self._say_what_is_known()
+        self._finder.known.say()
 
     def _follow(self) -> Iterator[Step | None]:
         yield from self._look()
-        self._say_what_is_known()
+        self._finder.known.say()
         for name in self._reader.names:
             if not any(map(os.path.exists, names.expand(name))):
                 _log.info("waiting for %s to appear", name)

@@ -63,6 +63,11 @@ class Parser:
         """A live source's lines have long been no whole record. Is the first one broken, by the look of the rest?"""
         return False
 
+    @property
+    def is_undecided(self) -> bool:
+        """Whether what it makes of the records so far depends on those to come."""
+        return False
+
     def finish(self) -> None:
         """The source has ended."""
 

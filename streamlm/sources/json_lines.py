@@ -77,6 +77,10 @@ class JsonLines(Parser):
             texts.append(self._text_of(lines[len(texts)], first_line + len(texts)))
         return Parsed(texts, len(lines))
 
+    @property
+    def is_undecided(self) -> bool:
+        return bool(self._lacking)
+
     def finish(self) -> None:
         if self._lacking:
             raise self._no_field(self._names, "JSON Lines")

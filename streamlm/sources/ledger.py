@@ -6,50 +6,20 @@ from typing import NamedTuple
 
 import msgspec
 import xxhash
+from msgspec.structs import replace
 
+from streamlm.sources.fingerprints import Fingerprint
 from streamlm.sources.opening import Inode
 from streamlm.sources.records import Place
 from streamlm.store.values import LOOKUP_PREFIX, POSITION_PREFIX
 
 LookUp = Callable[[bytes], bytes | None]
 
-_FIRST_MARK = 8
 _EDGE_BYTES = 4096
 _ID_BYTES = 8
 # A look-up lists only its newest positions, so that many files with one beginning do not take quadratic time.
 _LISTED_BYTES = 16 * _ID_BYTES
 _TIDY_FROM = 1024
-
-
-class Fingerprint:
-    """The digest of a file's first `size` bytes, with marks: the digests of its first 8, 16, 32… bytes."""
-
-    def __init__(self) -> None:
-        self._hash = xxhash.xxh3_64()
-        self.size = 0
-        self.marks: tuple[int, ...] = ()
-
-    @property
-    def digest(self) -> int:
-        return self._hash.intdigest()
-
-    @property
-    def next_mark(self) -> int:
-        return _FIRST_MARK << len(self.marks)
-
-    def update(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:
-            part = rest[: self.next_mark - self.size]
-            self._hash.update(part)
-            self.size, rest = self.size + len(part), rest[len(part) :]
-            if self.size == self.next_mark:
-                self.marks += (self.digest,)
-
-    def copy(self) -> "Fingerprint":
-        other = Fingerprint()
-        other._hash, other.size, other.marks = self._hash.copy(), self.size, self.marks
-        return other
 
 
 class Edges(NamedTuple):
@@ -84,6 +54,10 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def path(self) -> str:
         return os.fsdecode(self.name)
+
+    def read_to(self, read: Fingerprint, place: Place) -> "Position":
+        field = place.layout.field if place.layout else self.field
+        return replace(self, offset=read.size, digest=read.digest, marks=read.marks, place=place, field=field, stamp=0)
 
 
 class Move(NamedTuple):

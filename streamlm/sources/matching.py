@@ -10,11 +10,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from streamlm.errors import InputError
+from streamlm.sources.fingerprints import Fingerprint
 from streamlm.sources.folders import Folders
 from streamlm.sources.formats import folded
-from streamlm.sources.ledger import Edges, Fingerprint, Ledger, Move, Position, new_id
-from streamlm.sources.names import origins, rotated_from, uncompressed
-from streamlm.sources.opening import READ_BYTES, CutShortError, File
+from streamlm.sources.ledger import Edges, Ledger, Move, Position, new_id
+from streamlm.sources.names import is_url, origins, rotated_from, uncompressed
+from streamlm.sources.opening import READ_BYTES, Content, CutShortError, File, Inode
 from streamlm.sources.tail import FRESH_SECONDS, Start, Tail, age, renamed, stamp_of
 
 _FIRST_READ_BYTES = 4096
@@ -45,6 +46,24 @@ def _shared_start(file: File, other: File) -> tuple[bool, bool]:
         size = READ_BYTES
 
 
+def _are_twins(one: Position, other: Position) -> bool:
+    """A URL may serve a file that is at hand too, and its query may change. Such a pair is known by its names."""
+    if is_url(one.path) and is_url(other.path):
+        return one.path == other.path and one.inode != other.inode
+    same_name = uncompressed(os.path.basename(one.path)) == uncompressed(os.path.basename(other.path))
+    return same_name and is_url(one.path) != is_url(other.path)
+
+
+def _past_twins(start: Start, matches: list[_Match]) -> Start:
+    """Each twin keeps a position of its own, since either can grow without the other."""
+    before, after = start.move
+    further = [each for each in matches if each.position.offset > after.offset and _are_twins(each.position, after)]
+    if not further:
+        return start
+    twin, read, edges = max(further, key=lambda match: match.position.offset)
+    return Start(Move(before, after.read_to(read, twin.place)), read, edges)
+
+
 class Matcher:
     """For one look at the sources."""
 
@@ -65,12 +84,20 @@ class Matcher:
             and (folded(position.field or "") == folded(field or "") or (field is None and position.place.layout))
         ]
 
-    def unchanged(self, file: File, field: str | None) -> Position | None:
+    def unchanged(self, inode: Inode, stamp: int, field: str | None) -> Position | None:
         """The position of a file that was read to its end and has not been touched since."""
-        own = self.positions(self._ledger.with_inode(file.inode), field)[:1]
-        if own and own[0].inode == file.inode and 0 != own[0].stamp == stamp_of(file, file.status()):
-            return own[0]
-        return None
+        own = self.positions(self._ledger.with_inode(inode), field)[:1]
+        return own[0] if own and own[0].inode == inode and 0 != own[0].stamp == stamp else None
+
+    def match_url(self, content: Content, inode: Inode, field: str | None) -> Start:
+        """`match` for what is neither renamed nor rotated. Its `inode` is anything that tells it from other URLs."""
+        earlier, name, now = self._ledger.with_inode(inode), os.fsencode(content.path), time.time()
+        matches, _ = self._survey(content, earlier, field)
+        if own := [each for each in matches if each.position.inode == inode]:
+            position, read, edges = max(own, key=lambda match: match.position.since)
+            return _past_twins(Start(Move(position, position), read, edges), matches)
+        new = Position(new_id(inode, earlier), name, name, inode, now, now, field)
+        return _past_twins(Start(Move(None, new), Fingerprint(), Edges()), matches)
 
     def match(self, file: File, source: str, field: str | None, watched: float | None) -> Start | Verdict:
         """Without `watched`, the time that a new position would have as such, only a known file is wanted."""
@@ -98,14 +125,14 @@ class Matcher:
             after = replace(renamed(before, file.path), inode=file.inode, gone=False)
             if read.size < before.offset:
                 after = replace(after, offset=read.size, digest=read.digest, marks=read.marks, unread=False)
-            return Start(Move(before, after), read, found.edges)
+            return _past_twins(Start(Move(before, after), read, found.edges), matches)
         if watched is None:
             return Verdict.STRANGER
         names = os.fsencode(file.path), os.fsencode(source)
         new = Position(new_id(file.inode, earlier), *names, file.inode, time.time(), watched, field)
-        return Start(Move(None, replace(new, modified=status.st_mtime)), Fingerprint(), Edges())
+        return _past_twins(Start(Move(None, replace(new, modified=status.st_mtime)), Fingerprint(), Edges()), matches)
 
-    def _survey(self, file: File, ids: list[bytes], field: str | None) -> tuple[list[_Match], list[_Match]]:
+    def _survey(self, file: Content, ids: list[bytes], field: str | None) -> tuple[list[_Match], list[_Match]]:
         """The positions that the file reaches, and those that it agrees with until it ends. One pass finds them."""
         seen, hopeful = set(ids), self.positions(ids, field)
         matches: list[_Match] = []
@@ -177,6 +204,8 @@ class Matcher:
     def _may_inherit(self, file: File, match: _Match) -> bool:
         """Whether the file takes the place of the one that had this content. Beside that one it is a second file."""
         position = match.position
+        if is_url(position.path):
+            return False
         if rotated_from(position.path) == file.path or (position.gone and position.path == file.path):
             return False  # a log's next generation, which happens to say the same
         holder = self.holder_of(position)

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import stat
+import urllib.parse
 from collections.abc import Iterator
 
 from streamlm.errors import InputError
@@ -23,6 +24,23 @@ _COMPRESSION = re.compile(r"\.(gz|bz2|xz|zst)$", re.IGNORECASE)
 # A counter or a date, at the end or before the suffix: app.log.1, app.log-20260131, app-2026-01-31.log
 _GENERATION = re.compile(r"(.+?)(?:\.\d+|[-_.]\d{4}[-_.]?\d\d[\dT_.:-]*Z?)(\.[A-Za-z]\w*)?")
 _MODEL_FILE = "data.mdb"
+_URL = re.compile(r"[A-Za-z][\w+.:-]*://")
+
+
+def is_url(name: str) -> bool:
+    return bool(_URL.match(name))
+
+
+def as_path(name: str) -> str:
+    """A file:// URL as the path that it names, quoted or not. Any other name stays as it is."""
+    path = re.sub("^file://(localhost(?=/))?", "", name)
+    return path if path == name or os.path.lexists(path) else urllib.parse.unquote(path)
+
+
+def without_secrets(url: str) -> str:
+    """The URL as it is shown and stored: less any user, password and HTTP query."""
+    url = re.sub("://[^/]*@", "://", url)
+    return url.partition("?")[0] if url.startswith(("http://", "https://")) else url
 
 
 def uncompressed(name: str) -> str:
@@ -77,7 +95,7 @@ def _files_under(top: str) -> Iterator[str]:
 
 def expand(name: str) -> Iterator[str]:
     """The files that a name means now. A folder or a glob leaves out hidden files, models and pipes."""
-    if name == STANDARD_INPUT:
+    if name == STANDARD_INPUT or is_url(name):
         yield name
     elif os.path.isdir(name):
         yield from _files_under(name)

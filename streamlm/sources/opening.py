@@ -34,7 +34,7 @@ def inode_of(status: os.stat_result) -> Inode:
 def reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, _StoppedError):
+    except (MemoryError, InputError, _StoppedError):
         raise
     except EOFError:
         raise CutShortError(f"{name} is truncated: its compressed data ends early; get a whole copy") from None
@@ -50,20 +50,15 @@ def _decompressed(file: Any) -> Any:
     return xopen(file, "rb", threads=0)
 
 
-class File:
-    """A regular file, held open so that it can be read whatever becomes of its name."""
+class Content:
+    """The decompressed bytes of something that can seek."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, raw: io.FileIO | io.BufferedReader) -> None:
+        self.path, self._raw = path, raw
         with reading(path):
-            self._raw = io.FileIO(path)
             self._content = _decompressed(self._raw)
         self.compressed = self._content is not self._raw
         self.offset = 0  # in the decompressed bytes
-        self.inode = inode_of(self.status())
-
-    def status(self) -> os.stat_result:
-        return os.fstat(self._raw.fileno())
 
     def read(self, size: int = READ_BYTES) -> bytes:
         with reading(self.path):
@@ -81,11 +76,6 @@ class File:
         while self.offset < offset and self.read(min(READ_BYTES, offset - self.offset)):
             pass
 
-    def stored_bytes(self, start: int, size: int) -> bytes:
-        """Bytes as they are on the disk now."""
-        with reading(self.path):
-            return os.pread(self._raw.fileno(), size, start)
-
     def stored_offset(self) -> int:
         return self._raw.tell()
 
@@ -97,6 +87,24 @@ class File:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class File(Content):
+    """A regular file, held open so that it can be read whatever becomes of its name."""
+
+    def __init__(self, path: str) -> None:
+        with reading(path):
+            raw = io.FileIO(path)
+        super().__init__(path, raw)
+        self.inode = inode_of(self.status())
+
+    def status(self) -> os.stat_result:
+        return os.fstat(self._raw.fileno())
+
+    def stored_bytes(self, start: int, size: int) -> bytes:
+        """Bytes as they are on the disk now."""
+        with reading(self.path):
+            return os.pread(self._raw.fileno(), size, start)
 
 
 class _StoppedError(Exception):

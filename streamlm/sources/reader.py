@@ -55,22 +55,23 @@ class Reader:
         self.follow, self._progress = follow, progress
         self.names = _names_of(sources)
         self.paths = [path for name in self.names for path in self._files_of(name)]
+        self.urls = set(filter(names.is_url, self.names))  # which only a cluster looks at
         self.pipes = set(filter(names.is_pipe, self.names))
         self.may_wait = follow or bool(self.pipes)
         if follow and self.pipes and len(self.names) > 1:
             raise UsageError("a pipe cannot be followed beside other sources; give it a process of its own")
-        self.formats = {self.format_of(path) for path in self.paths}
-        if field is not None and self.formats and not self.formats & _WITH_FIELDS:
+        self.formats = {self.format_of(path) for path in self.paths if path not in self.urls}
+        if field is not None and self.formats and not (self.urls or self.formats & _WITH_FIELDS):
             raise UsageError(f"{label_of(self.paths[0])} is read as text, which has no --field; give its --format")
         self._done = 0
-        self._total = None if self.may_wait else sum(map(_size_of, self.paths))
+        self._total = None if self.may_wait or self.urls else sum(map(_size_of, self.paths))
 
     def _files_of(self, name: str) -> list[str]:
         paths = list(names.expand(name))
         if not paths and not self.follow:
             raise InputError(f"{name} {'matches' if names.is_glob(name) else 'holds'} no files; check the path")
         awaited = self.follow and not os.path.lexists(name) and os.path.isdir(os.path.dirname(name) or ".")
-        if paths == [name] and not (awaited or names.is_pipe(name)):
+        if paths == [name] and not (awaited or names.is_pipe(name) or names.is_url(name)):
             with reading(name):
                 open(name, "rb").close()
         return paths
@@ -88,6 +89,13 @@ class Reader:
         format = self.format_of(path)
         return Reading(format, self._field if format in _WITH_FIELDS else None, self._encoding, self._errors, live)
 
+    def refuse_urls(self) -> None:
+        if self.urls:
+            raise UsageError(
+                f"{names.without_secrets(min(self.urls))} is a URL, which only ingest, filter and perplexity read, "
+                "with --scheduler; give them --scheduler local, or pipe the text in"
+            )
+
     def advance(self, size: int) -> None:
         """Count stored bytes as read."""
         self._done += size
@@ -100,6 +108,7 @@ class Reader:
 
     def records(self) -> Iterator[Block]:
         """Every record that the sources hold now, with the bytes that it came from."""
+        self.refuse_urls()
         for path in self.paths:
             blocks = self.pipe_blocks(path, threading.Event()) if path in self.pipes else self._file_blocks(path)
             yield from (block for block in blocks if block and (block.texts or block.header))
@@ -132,7 +141,7 @@ class Reader:
 def _names_of(sources: Sequence[Source]) -> list[str]:
     try:
         given = [sources] if isinstance(sources, str | os.PathLike) else sources
-        return [os.fsdecode(source) for source in given] or [names.STANDARD_INPUT]
+        return [names.as_path(os.fsdecode(source)) for source in given] or [names.STANDARD_INPUT]
     except TypeError:
         raise UsageError("a source is the name of a file, a folder or a glob; give lines to `add`") from None
 

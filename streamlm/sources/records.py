@@ -17,7 +17,7 @@ from streamlm.errors import InputError
 from streamlm.limits import MAX_LINE_BYTES
 from streamlm.sources.formats import Layout, Parsed, Parser
 from streamlm.sources.json_lines import JsonLines
-from streamlm.sources.opening import READ_BYTES
+from streamlm.sources.opening import READ_BYTES, Content
 from streamlm.sources.tables import Table, TabTable
 from streamlm.sources.troubles import Troubles
 
@@ -25,6 +25,7 @@ _PARSERS: dict[str, type[Parser]] = {"jsonl": JsonLines, "csv": Table, "tsv": Ta
 _NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _ARPA = re.compile(r"\s*\\data\\\s+ngram\s+1\s*=")
 _SAMPLE_BYTES = 8192
+_WIDEST_BYTES = 4
 # How long a live record may keep a quote open, if what follows it looks like records of their own.
 _OPEN_QUOTE_SECONDS = 2.0
 
@@ -106,9 +107,11 @@ class Block:
 
 
 class Splitter:
-    def __init__(self, source: str, reading: Reading, place: Place | None = None) -> None:
+    def __init__(
+        self, source: str, reading: Reading, place: Place | None = None, troubles: Troubles | None = None
+    ) -> None:
         self.place, self._reading = place or Place(), reading
-        self.troubles = Troubles(source, live=reading.live, errors=reading.errors)
+        self.troubles = troubles or Troubles(source, live=reading.live, errors=reading.errors)
         self._parser = _PARSERS.get(reading.format, Parser)(reading.field, self.place.layout, self.troubles)
         self._encoding = codecs.lookup(reading.encoding).name.removesuffix("-sig")
         self._buffer = bytearray()
@@ -122,6 +125,28 @@ class Splitter:
         if self._encoding in ("utf-16", "utf-32"):
             return self._encoding + ("-be" if self.place.big_endian else "-le")
         return self._encoding
+
+    @property
+    def held(self) -> bytes:
+        """What was fed, and is in no block yet."""
+        return bytes(self._buffer)
+
+    @property
+    def can_hand_over(self) -> bool:
+        """Whether another splitter can go on from `place`, given what this one holds."""
+        return not self._parser.is_undecided
+
+    def line_end_from(self, content: Content, offset: int) -> int:
+        """Where the first line ends after a multiple of four bytes, or else where the content or the search does."""
+        for start in range(offset, offset + 2 * MAX_LINE_BYTES, _SAMPLE_BYTES):
+            content.seek(start)
+            data = content.read(_SAMPLE_BYTES + _WIDEST_BYTES)  # the spare character shows a CRLF whole
+            ends = _line_ends(data, self._codec)
+            if ends and ends[0] <= _SAMPLE_BYTES:
+                return start + ends[0]
+            if len(data) <= _SAMPLE_BYTES:
+                break
+        return start + len(data)
 
     def feed(self, data: bytes) -> Block | None:
         self._buffer += data

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import xxhash
 from msgspec.structs import replace
 
-from streamlm.sources.ledger import Edges, Fingerprint, Ledger, Move, Position
+from streamlm.sources.fingerprints import Fingerprint
+from streamlm.sources.ledger import Edges, Ledger, Move, Position
 from streamlm.sources.names import uncompressed
 from streamlm.sources.opening import File
 from streamlm.sources.records import Block, Reading, Splitter
@@ -60,7 +61,7 @@ class Start(NamedTuple):
 
 class Tail:
     def __init__(self, file: File, start: Start, reading: Reading, ledger: Ledger) -> None:
-        self.file, self._ledger, self._fingerprint, self._edges = file, ledger, start.fingerprint, start.edges
+        self.file, self._ledger, self.fingerprint, self._edges = file, ledger, start.fingerprint, start.edges
         before, self.position = start.move
         self._splitter = Splitter(file.path, reading, self.position.place)
         self._steps = [] if before == self.position else [Step(None, ledger.note(start.move))]
@@ -90,18 +91,10 @@ class Tail:
     def _take(self, block: Block | None) -> None:
         if block is None:
             return
-        self._fingerprint.update(block.data)
-        place, read = self._splitter.place, self._fingerprint
-        changes: dict[str, Any] = {
-            "offset": read.size,
-            "digest": read.digest,
-            "marks": read.marks,
-            "place": place,
-            "stamp": 0,
-        }
-        changes["unread"] = self.file.compressed or read.size < self.status.st_size
-        changes["field"] = place.layout.field if place.layout else self.position.field
-        self._advance(block, replace(self.position, modified=self.status.st_mtime, **changes))
+        self.fingerprint.update(block.data)
+        reached = self.position.read_to(self.fingerprint, self._splitter.place)
+        unread = self.file.compressed or reached.offset < self.status.st_size
+        self._advance(block, replace(reached, modified=self.status.st_mtime, unread=unread))
 
     def _is_intact(self) -> bool:
         if self.file.compressed:

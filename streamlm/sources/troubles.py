@@ -30,6 +30,12 @@ class Troubles:
         if self._reports <= _REPORTS_PER_SPELL:
             _log.warning("%s, line %d, %s; %s", self.source, line, cause, outcome)
 
+    def take_over(self, noted: "Noted", shift: int) -> None:
+        """Make the reports that were only noted, `shift` lines further on."""
+        for line, cause, outcome in noted.first:
+            self.report(line + shift, cause, outcome)
+        self._reports += noted.more
+
     def malformed(self, line: int, cause: str, remedy: str) -> None:
         if self.strict:
             raise self.error(line, cause, f"{remedy}, or skip such records with --errors replace")
@@ -40,3 +46,18 @@ class Troubles:
             if self._reports > _REPORTS_PER_SPELL:
                 _log.warning("%s had trouble with %d more lines", self.source, self._reports - _REPORTS_PER_SPELL)
             self._reports = 0
+
+
+class Noted(Troubles):
+    """For a stretch of a file that is read in another process, which may not know how many lines come before it."""
+
+    def __init__(self, source: str, errors: str | None) -> None:
+        super().__init__(source, live=False, errors=errors)
+        self.first: list[tuple[int, str, str]] = []
+        self.more = 0
+
+    def report(self, line: int, cause: str, outcome: str) -> None:
+        if len(self.first) < _REPORTS_PER_SPELL:
+            self.first.append((line, cause, outcome))
+        else:
+            self.more += 1

@@ -60,7 +60,7 @@ class Exploring(Questions):
         check_whole(1, k=k)
         check_kind(str, "give the start of a word", prefix=prefix)
         prefix = prefix and self._tokenizer.prefix(prefix)
-        best = self._read(_predict, self._tokenizer.line(text), k, prefix, smoothing)
+        best = self._read(_predict, self._tokenizer.fragment(text), k, prefix, smoothing)
         return [Prediction(self._tokenizer.readable(word), probability) for word, probability in best]
 
     def generate(
@@ -77,7 +77,7 @@ class Exploring(Questions):
         check_whole(0, n=n, max_tokens=max_tokens)
         check_whole(0, optional=True, seed=seed)
         check_real(finite=True, temperature=temperature)
-        line, chance = self._tokenizer.line(prompt), np.random.default_rng(seed)
+        line, chance = self._tokenizer.fragment(prompt), np.random.default_rng(seed)
 
         def generate(view: View) -> list[list[str]]:
             scorer = scorer_for(view, smoothing)
@@ -108,7 +108,7 @@ class Exploring(Questions):
             raise UsageError(f"no perplexity is from {min_perplexity} to {max_perplexity}; check the two bounds")
 
         def chosen(texts: Any, originals: Any) -> list[Any]:
-            sums = self._score_block(BOTH_ENDS, smoothing, None, texts).lines
+            sums = self._block_sums(BOTH_ENDS, smoothing, None, texts)
             perplexities = perplexity_of(sums["log10"], sums["tokens"])
             within = (min_perplexity <= perplexities) & (perplexities <= max_perplexity)
             return [originals[row] for row in np.flatnonzero(within).tolist()]
@@ -138,7 +138,7 @@ class Exploring(Questions):
         """The k most frequent n-grams of an order that start with `context`. By default they are one word longer."""
         check_whole(1, k=k)
         check_whole(1, optional=True, order=order)
-        line = self._tokenizer.line(context)
+        line = self._tokenizer.fragment(context)
 
         def frequent(view: View) -> list[tuple[str, int]]:
             scorer = scorer_for(view, DEFAULT_SMOOTHING)

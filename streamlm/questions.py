@@ -12,7 +12,7 @@ import numpy as np
 from streamlm.arguments import check_whole
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError, InputError, UsageError
-from streamlm.layout import ADD_BOS, ADD_EOS, BOS, BOTH_ENDS, EXACT, SKIP_BLANK, UNK
+from streamlm.layout import ADD_BOS, ADD_EOS, BOTH_ENDS, SKIP_BLANK
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
 from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts, parse
@@ -23,6 +23,7 @@ from streamlm.text.tokenizers import Line, Tokenizer
 from streamlm.threads import cores, in_parallel
 
 if TYPE_CHECKING:
+    from streamlm.query.brief import BriefScorer
     from streamlm.query.scoring import Scorer, Workspace
 
 Result = TypeVar("Result")
@@ -35,6 +36,8 @@ _MOST_SCORERS = 32
 def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
     if isinstance(lines, Reader):
         return lines.blocks()
+    if isinstance(lines, list) and 0 < len(lines) <= _BLOCK_LINES:
+        return iter([lines.copy()])
     try:
         rest = iter([lines] if isinstance(lines, str) else lines)
     except TypeError:
@@ -51,20 +54,20 @@ def check_not_empty(view: View) -> None:
         raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
 
 
-def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Scorer":
+def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "BriefScorer":
     key: object = str(smoothing)
     if vocabulary_size is not None:
         check_whole(1, vocabulary_size=vocabulary_size)
         key = key, vocabulary_size
-    scorer: Scorer | None = view.derived.get(key)
+    scorer: BriefScorer | None = view.derived.get(key)
     if scorer is None:
         estimator = parse(smoothing, view.manifest.settings.order)
         check_not_empty(view)
-        from streamlm.query import plan, scoring  # the compiler loads only when it is needed
+        from streamlm.query import brief, plan  # the compiler loads only when it is needed
 
         if len(view.derived) >= _MOST_SCORERS:
             view.derived.clear()
-        scorer = view.derived[key] = scoring.Scorer(plan.Plan(view, estimator, vocabulary_size))
+        scorer = view.derived[key] = brief.BriefScorer(plan.Plan(view, estimator, vocabulary_size))
     return scorer
 
 
@@ -82,7 +85,25 @@ def _score(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: 
 
 
 def _sums(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None) -> Array:
-    return scorer_for(view, smoothing, vocabulary_size).score(text, ends, sums_only=True).lines
+    return scorer_for(view, smoothing, vocabulary_size).sums(text, ends)
+
+
+def _count(view: View, ngram: bytes) -> tuple[int, int]:
+    return scorer_for(view, DEFAULT_SMOOTHING).count(ngram)
+
+
+def _is_word(view: View, word: bytes) -> bool:
+    return scorer_for(view, DEFAULT_SMOOTHING).is_word(word)
+
+
+def _probability(view: View, question: tuple[bytes, bytes, str]) -> tuple[int, float]:
+    word, context, smoothing = question
+    return scorer_for(view, smoothing).probability(word, context)
+
+
+def _full_scores(view: View, question: tuple[bytes, int, str]) -> list[tuple[float, int, bool]]:
+    line, ends, smoothing = question
+    return scorer_for(view, smoothing).full_scores(line, ends)
 
 
 def _ends(bos: bool, eos: bool) -> int:
@@ -91,9 +112,9 @@ def _ends(bos: bool, eos: bool) -> int:
     return (ADD_BOS if bos else 0) | (ADD_EOS if eos else 0)
 
 
+@np.errstate(all="ignore")
 def perplexity_of(log10: Any, tokens: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return np.power(10.0, -np.divide(log10, tokens))
+    return np.power(10.0, -np.divide(log10, tokens))
 
 
 class Questions:
@@ -130,34 +151,29 @@ class Questions:
             discounts=kneser_ney_discounts(manifest),
         )
 
-    def _exact(self, ngram: Line, smoothing: str = DEFAULT_SMOOTHING) -> "Workspace":
-        work: Workspace = self._read(_score, self._tokenizer.line(ngram), EXACT, smoothing)
-        return work
-
     def count(self, ngram: Line) -> int:
         """How often exactly these words were seen together. `<s>` and `</s>` are the markers."""
         try:
-            work = self._exact(ngram)
+            length, count = self._read_with(_count, self._tokenizer.fragment(ngram))
         except EmptyModelError:
             return 0
-        if not 1 <= len(work.tokens) <= self.order:
-            raise UsageError(f"the n-gram has {len(work.tokens)} words; this model counts 1 to {self.order}")
-        return int(work.scored["count"][-1]) if work.tokens["known"].all() else 0
+        if not 1 <= length <= self._settings.order:
+            raise UsageError(f"the n-gram has {length} words; this model counts 1 to {self.order}")
+        return int(count)
 
     def __contains__(self, word: str) -> bool:
         try:
-            tokens = self._exact(word).tokens
+            return bool(self._read_with(_is_word, self._tokenizer.fragment(word)))
         except EmptyModelError:
             return False
-        return len(tokens) == 1 and bool(tokens["id"][0] != UNK)
 
     def prob(self, word: str, context: Line = "", *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """P(word | context). Nothing is added to the context: start it with `<s>` for the start of a line."""
-        text = self._tokenizer.line(word) + self._tokenizer.line(context)[:-1] + b" " + self._tokenizer.line(word)
-        work = self._read(_score, text, EXACT, smoothing)
-        if work.line_ends[0] != 1:
-            raise UsageError(f"{word!r} is {work.line_ends[0]} words; ask about one, and give the rest as the context")
-        return 0.0 if work.tokens["id"][-1] == BOS else float(work.scored["probability"][-1])
+        question = self._tokenizer.fragment(word), self._tokenizer.fragment(context), smoothing
+        length, probability = self._read_with(_probability, question)
+        if length != 1:
+            raise UsageError(f"{word!r} is {length} words; ask about one, and give the rest as the context")
+        return float(probability)
 
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
@@ -169,12 +185,17 @@ class Questions:
         self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
     ) -> list[tuple[float, int, bool]]:
         """For each token: its log10 probability, the length of the n-gram that matched, and whether it is unknown."""
-        (tokens,) = self._read(_score, self._tokenizer.line(line), _ends(bos, eos), smoothing).explained(str)
-        return [(-token.surprise, token.matched, token.unknown) for token in tokens]
+        question = self._tokenizer.line(line), _ends(bos, eos), smoothing
+        tokens: list[tuple[float, int, bool]] = self._read_with(_full_scores, question)
+        return tokens
 
     def _score_block(self, ends: int, smoothing: str, size: int | None, block: Sequence[Line]) -> "Workspace":
         work: Workspace = self._read(_score, self._tokenizer.lines(block), ends, smoothing, size)
         return work
+
+    def _block_sums(self, ends: int, smoothing: str, size: int | None, block: Sequence[Line]) -> Array:
+        sums: Array = self._read(_sums, self._tokenizer.lines(block), ends, smoothing, size)
+        return sums
 
     def _line_sums(self, lines: Lines, ends: int, smoothing: str, size: int | None = None) -> Iterator[Array]:
         """LINE records, a block at a time, made on all cores from one commit."""
@@ -187,14 +208,15 @@ class Questions:
     def _streaming(self, lines: Lines, smoothing: str) -> Callable[..., Iterator[Any]]:
         """The `map` for the blocks of a stream. Reading ahead would hold back the answers to a pipe that goes quiet."""
         self._read(scorer_for, smoothing)
-        return map if isinstance(lines, Reader) and lines.may_wait else in_parallel
+        one_block = isinstance(lines, list) and len(lines) <= _BLOCK_LINES
+        return map if one_block or (isinstance(lines, Reader) and lines.may_wait) else in_parallel
 
     def _rows(self, block: Sequence[Line], ends: int, smoothing: str, explain: bool) -> list[LineScore]:
-        work = self._score_block(ends, smoothing, None, block)
-        sums = work.lines
+        work = self._score_block(ends, smoothing, None, block) if explain else None
+        sums = work.lines if work else self._block_sums(ends, smoothing, None, block)
         columns = sums["log10"], sums["tokens"], sums["oov"], perplexity_of(sums["log10"], sums["tokens"])
-        explained = [work.explained(self._tokenizer.readable)] if explain else []
-        return list(map(LineScore, *(column.tolist() for column in columns), *explained))
+        explained = [work.explained(self._tokenizer.readable)] if work else []
+        return list(map(LineScore, *map(np.ndarray.tolist, columns), *explained))
 
     def score_many(
         self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
@@ -229,15 +251,22 @@ class Questions:
 
         To compare models with different vocabularies, give each the same `vocabulary_size`.
         """
+        asked = _ends(bos, eos) | SKIP_BLANK, smoothing, vocabulary_size
+        if isinstance(lines, str):  # needs no snapshot, which takes longer than the line does
+            blocks: Iterable[Any] = self._block_sums(*asked, [lines]).tolist()
+        else:
+            blocks = (
+                [sums[name].sum().item() for name in sums.dtype.names or ()] for sums in self._line_sums(lines, *asked)
+            )
         log10 = log10_known = 0.0
         tokens = oov = 0
-        for sums in self._line_sums(lines, _ends(bos, eos) | SKIP_BLANK, smoothing, vocabulary_size):
-            log10, log10_known = log10 + float(sums["log10"].sum()), log10_known + float(sums["log10_known"].sum())
-            tokens, oov = tokens + int(sums["tokens"].sum()), oov + int(sums["oov"].sum())
+        for block_log10, block_known, block_tokens, block_oov in blocks:  # the fields of LINE
+            log10, log10_known = log10 + block_log10, log10_known + block_known
+            tokens, oov = tokens + block_tokens, oov + block_oov
         if not tokens:
             raise InputError("the text is empty or has only blank lines, so it has no perplexity; give some words")
-        perplexities = float(perplexity_of(log10, tokens)), float(perplexity_of(log10_known, tokens - oov))
-        return Evaluation(*perplexities, tokens, oov, oov / tokens, log10)
+        perplexity, known = perplexity_of((log10, log10_known), (tokens, tokens - oov)).tolist()
+        return Evaluation(perplexity, known, tokens, oov, oov / tokens, log10)
 
     def perplexity(
         self,

@@ -23,7 +23,7 @@ from streamlm.trie.tokens import PADDING
 
 def stored_forms(words: Iterable[str], tokenizer: Tokenizer) -> list[str]:
     """The tokens that the words become."""
-    text = b"".join(map(tokenizer.line, words)) + PADDING
+    text = b"".join(map(tokenizer.fragment, words)) + PADDING
     spans = split_lines(text, EXACT)[0][["start", "size"]].tolist()
     return [text[start : start + size].decode() for start, size in spans if size]
 

@@ -21,4 +21,6 @@ def hide_spaces(token: str) -> str:
 
 
 def show_spaces(token: str) -> str:
+    if SPACE not in token and _ESCAPE not in token:
+        return token
     return _stand_in.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", token)

@@ -16,7 +16,7 @@ def span_of(tokenizer: Tokenizer, line: str, tokens: list[str], index: int) -> t
     """
 
     def tokens_before(end: int) -> int:
-        return len(tokens_of(tokenizer.line(line[:end])))
+        return len(tokens_of(tokenizer.fragment(line[:end])))
 
     def stretch_end(place: int) -> int:
         found = unbroken.search(line, place)

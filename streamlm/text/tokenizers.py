@@ -18,19 +18,21 @@ from streamlm.arrays import line_count
 from streamlm.errors import InputError, UsageError
 from streamlm.limits import MAX_LINE_BYTES
 from streamlm.settings import Settings
-from streamlm.text.spaces import hide_spaces, show_spaces, tokens_of
+from streamlm.text.spaces import hide_spaces, show_spaces, tokens_of, unbroken
 
 # Text, or tokens that are taken as they are.
 Line = str | Sequence[str]
 
 _nfc = functools.partial(unicodedata.normalize, "NFC")
+_is_nfc = functools.partial(unicodedata.is_normalized, "NFC")
 # Private-use characters hold the places of masks, so that no later mask or rule can match inside one.
 _FIRST_MASK = 0x100000
 _LONGEST_EVENT, _CACHED_EVENTS = 400, 1 << 14
 
 
 def _are_nfc(lines: Any) -> bool:
-    return unicodedata.is_normalized("NFC", "\n".join(itertools.filterfalse(str.isascii, lines)))
+    # Line by line, because one doubtful mark makes the check normalize all that it is given.
+    return all(map(_is_nfc, itertools.filterfalse(str.isascii, lines)))
 
 
 def _ready_made(tokens: Any) -> str:
@@ -40,6 +42,10 @@ def _ready_made(tokens: Any) -> str:
         if not (isinstance(token, str) and token):
             raise UsageError(f"a token must be a str that is not empty, not {token!r:.40}; convert or drop it first")
     return " ".join(map(hide_spaces, tokens))
+
+
+def _unless_blank(line: Line) -> Line:
+    return "" if isinstance(line, str) and not unbroken.search(line) else line
 
 
 class Tokenizer:
@@ -76,8 +82,13 @@ class Tokenizer:
             raise InputError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB; split it into shorter lines")
         return cut(text) if cut else text
 
+    # The same for part of a line, such as an n-gram or a prompt.
+    fragment = line
+
     def lines(self, lines: Sequence[Line]) -> bytes:
         """As `line` on each, but most lines need nothing more than joining."""
+        if len(lines) == 1:
+            return self.line(lines[0])
         with contextlib.suppress(TypeError, UnicodeEncodeError):
             ready = self._prepare is _nfc and _are_nfc(lines)
             text = "\n".join([*(lines if ready else map(self._prepare, lines)), ""]).encode()  # type: ignore
@@ -152,11 +163,12 @@ class _Characters(Tokenizer):
 
         return "\n".join(map(characters.rewrite, text.decode().split("\n"))).encode()
 
-    def lines(self, lines: Sequence[Line]) -> bytes:
-        """In a text, a line of nothing but spaces is blank. In a question, which uses `line`, they are characters."""
-        from streamlm.text.characters import is_blank
+    def line(self, line: Line) -> bytes:
+        """A line of nothing but spaces is blank. In a fragment they are characters."""
+        return super().line(_unless_blank(line))
 
-        return super().lines(["" if isinstance(line, str) and is_blank(line) else line for line in lines])
+    def lines(self, lines: Sequence[Line]) -> bytes:
+        return super().lines(list(map(_unless_blank, lines)))
 
     def join(self, tokens: Sequence[str]) -> str:
         return "".join(map(show_spaces, tokens))

@@ -24,7 +24,7 @@ def tokenizer(name, **settings):
 
 
 def cut(name, line, **settings):
-    return re.findall(f"[^{SEPARATORS}]+", tokenizer(name, **settings).line(line).decode())
+    return re.findall(f"[^{SEPARATORS}]+", tokenizer(name, **settings).fragment(line).decode())
 
 
 @pytest.mark.parametrize(
@@ -89,13 +89,16 @@ def test_chars_model_counts_spaces_but_not_blank_lines(path):
     with streamlm.open(path, write=True, tokenizer="chars") as model:
         assert model.add(["to be", "   "]).tokens == 6
         assert [model.count(ngram) for ngram in (" ", "o b", "<s>t", "<s> t", "e</s>", "ob")] == [1, 1, 1, 1, 1, 0]
+        assert model.score("  ") == model.score_many(["  "])[0] == model.score("")
+        assert model.full_scores("  ") == model.full_scores("")
+        assert model.prob("b", " ") > model.prob("b")
 
 
 @every_tokenizer
 @given(st.lists(st.one_of(texts, st.lists(st.text(min_size=1), max_size=3)), max_size=6))
 def test_blocks_are_cut_as_their_lines_are(name, lines):
     whole = tokenizer(name).lines(lines)
-    assert whole == b"".join(tokenizer(name).lines([line]) for line in lines)
+    assert whole == b"".join(map(tokenizer(name).line, lines))
     assert whole.decode().count("\n") == len(lines)
 
 

@@ -15,12 +15,14 @@ from streamlm.exploring import Exploring
 from streamlm.progress import PaceReport, Progress
 from streamlm.questions import Lines, blocks_of
 from streamlm.results import Learnt
+from streamlm.sizes import Size
 from streamlm.sources import Reader, ReadingOptions, Source
 from streamlm.store.values import Values, checkpoint_key, state_key
 from streamlm.text.tokenizers import Line
 from streamlm.watch.results import IDLE_SECONDS, Reporting
 
 if TYPE_CHECKING:
+    from streamlm.ingest.budget import Budget
     from streamlm.ingest.writer import Writer
 
 _SILENTLY = Reporting(threshold=math.inf)
@@ -82,6 +84,7 @@ class Learning(Exploring):
         self,
         *sources: Source | Reader,
         again: bool = False,
+        max_size: Size | None = None,
         idle: float = IDLE_SECONDS,
         stop: threading.Event | None = None,
         progress: Progress | None = None,
@@ -93,8 +96,11 @@ class Learning(Exploring):
         A file is read on from where it was left, unless `again`. With `follow=True` this goes on as files grow, appear
         and are rotated. Once `stop` is set it commits what it has read, and returns. In a model of traces, a trace is
         learnt when the input ends, or in a live stream once it has had no event for `idle` seconds.
+
+        With `max_size`, in bytes or such as "2G", rare n-grams are pruned as needed to keep the file under it.
         """
         writer = self._writer()
+        from streamlm.ingest.budget import Budget
         from streamlm.ingest.bulk import load
         from streamlm.ingest.feed import Feed
 
@@ -102,10 +108,13 @@ class Learning(Exploring):
         if "counts" in reader.formats:
             from streamlm.ingest.countfiles import load_counts
 
+            if max_size is not None:
+                raise UsageError("a count file is learnt whole; ingest it without --max-size, and then `prune`")
             learnt = load_counts(self._store, reader, again=again, stop=stop)
             writer.finish(progress)
             return learnt
-        feed = Feed(reader, self._store, writer, again=again, stop=stop, pace=pace)
+        budget = None if max_size is None else Budget(self._store, max_size, progress)
+        feed = Feed(reader, self._store, writer, again=again, stop=stop, pace=pace, budget=budget)
         if self._settings.trace:
             from streamlm.watch import stream
 
@@ -132,6 +141,7 @@ class Learning(Exploring):
         threshold: float | None = None,
         idle: float = IDLE_SECONDS,
         again: bool = False,
+        max_size: Size | None = None,
         stop: threading.Event | None = None,
         pace: PaceReport | None = None,
         **reading: Unpack[ReadingOptions],
@@ -143,16 +153,18 @@ class Learning(Exploring):
         """
         self._check_open()
         writer, reporting = self._writer() if learn else None, Reporting(learn=learn, threshold=threshold, all=all)
+        from streamlm.ingest.budget import Budget
         from streamlm.ingest.feed import Feed
         from streamlm.watch import stream
 
+        budget = None if max_size is None else Budget(self._store, max_size)
         if len(sources) == 1 and isinstance(sources[0], list):
-            return self._watch_at_once(sources[0], writer, reporting)
+            return self._watch_at_once(sources[0], writer, reporting, budget)
         reader, stop = _reader_for(sources, None, reading), stop or threading.Event()
         if "counts" in reader.formats:
             raise UsageError("a count file has no lines to watch; give it to `ingest`")
         feed, count = (
-            Feed(reader, self._store, writer, again=again, stop=stop, pace=pace),
+            Feed(reader, self._store, writer, again=again, stop=stop, pace=pace, budget=budget),
             writer.count if writer else None,
         )
         if self._settings.trace:
@@ -160,14 +172,14 @@ class Learning(Exploring):
         return stream.watch_lines(self, feed, count, reporting)
 
     def _watch_at_once(
-        self, lines: list[Line], writer: "Writer | None", reporting: Reporting
+        self, lines: list[Line], writer: "Writer | None", reporting: Reporting, budget: "Budget | None"
     ) -> Generator[list[Any], None, None]:
         from streamlm.watch import stream
 
         verdicts, batch, state = stream.at_once(self, lines, writer.count if writer else None, reporting)
         yield verdicts
         if writer:
-            writer.commit(batch, lambda: _state_values(state))
+            writer.commit(batch, lambda: _state_values(state), budget=budget)
 
 
 def _one_by_one(blocks: Generator[list[Any], None, None]) -> Generator[Any, None, None]:

@@ -146,7 +146,7 @@ class Questions:
             ngrams=manifest.ngrams,
             pruned=manifest.pruned,
             bytes=self._store.file_bytes(),
-            live_bytes=sum(run.size for run in manifest.runs),
+            live_bytes=manifest.live_bytes,
             runs=len(manifest.runs),
             discounts=kneser_ney_discounts(manifest),
         )

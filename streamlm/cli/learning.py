@@ -35,6 +35,9 @@ resuming_options = options.together(
     click.option("--follow", "-f", is_flag=True, help="Go on as files grow, appear and are rotated, until a signal."),
     click.option("--again", is_flag=True, help="Learn files from their start, even if they were learnt before."),
     click.option(
+        "--max-size", metavar="SIZE", help="Prune rare n-grams as needed to keep the file under this, such as 2G."
+    ),
+    click.option(
         "--idle",
         type=float,
         default=IDLE_SECONDS,
@@ -56,13 +59,13 @@ def take_settings(given: dict[str, Any]) -> dict[str, Any]:
 @resuming_options
 @creation_options
 @options.json
-def ingest(path: str, again: bool, idle: float, as_json: bool, **given: Any) -> None:
+def ingest(path: str, again: bool, max_size: str | None, idle: float, as_json: bool, **given: Any) -> None:
     """Learn text, creating the model if need be. Run again, it learns only the lines that are new.
 
     \b
       streamlm ingest news.lm 2025.txt.gz articles/ --order 4
       streamlm ingest chat.lm export.jsonl --field message.text
-      streamlm ingest app.lm '/var/log/app/*.log' --follow
+      streamlm ingest app.lm '/var/log/app/*.log' --follow --max-size 2G
       echo "one more line" | streamlm ingest news.lm
     """
     settings = take_settings(given)
@@ -75,7 +78,9 @@ def ingest(path: str, again: bool, idle: float, as_json: bool, **given: Any) -> 
             existed = folder.exists()
             stack.push(lambda failure, *_: remove_if_unused(folder, existed) if failure else None)
         model = stack.enter_context(streamlm.open(path, write=True, **settings))
-        learnt = model.ingest(reader, again=again, idle=idle, stop=stop, progress=progress, pace=pace)
+        learnt = model.ingest(
+            reader, again=again, max_size=max_size, idle=idle, stop=stop, progress=progress, pace=pace
+        )
     show([learnt], as_json, lambda new: f"learnt {new.lines:,} lines, {new.tokens:,} tokens")
     if stop.signal and not reader.follow:
         say("stopped by a signal; what was read is learnt, and the same command goes on with a file from there")

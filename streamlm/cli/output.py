@@ -71,14 +71,6 @@ def labelled(pairs: dict[str, str]) -> str:
     return "\n".join(f"{label:<{width}}  {value}" for label, value in pairs.items())
 
 
-def size_text(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB", "TB"):  # noqa: B007
-        if size < 999.5:
-            break
-        size /= 1000
-    return f"{size:.3g} {unit}"
-
-
 class _Bars:
     """They appear only once the work turns out to be long."""
 

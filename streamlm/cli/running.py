@@ -7,8 +7,9 @@ import threading
 import time
 from collections.abc import Iterator
 
-from streamlm.cli.output import say, size_text, status_line
+from streamlm.cli.output import say, status_line
 from streamlm.progress import Pace, PaceReport
+from streamlm.sizes import size_text
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _TERMINAL_SECONDS = 1.0

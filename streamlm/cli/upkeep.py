@@ -4,7 +4,8 @@ import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.output import labelled, progress_bars, say, show, size_text
+from streamlm.cli.output import labelled, progress_bars, say, show
+from streamlm.sizes import size_text
 
 
 def _stats_text(stats: streamlm.Stats) -> str:

@@ -74,6 +74,7 @@ def watch(
     everything: bool,
     threshold: float | None,
     again: bool,
+    max_size: str | None,
     idle: float,
     as_json: bool,
     **given: Any,
@@ -95,7 +96,15 @@ def watch(
         if is_new and not settings["tokenizer"]:
             say("the new model cuts text at white space; for logs, start one with --tokenizer log")
         blocks = model.watch_blocks(
-            reader, learn=learn, all=everything, threshold=threshold, idle=idle, again=again, stop=stop, pace=pace
+            reader,
+            learn=learn,
+            all=everything,
+            threshold=threshold,
+            idle=idle,
+            again=again,
+            max_size=max_size,
+            stop=stop,
+            pace=pace,
         )
         for verdicts in stack.enter_context(contextlib.closing(blocks)):
             status_line("")

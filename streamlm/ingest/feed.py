@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from streamlm.errors import InputError
+from streamlm.ingest.budget import Budget, Need
 from streamlm.ingest.writer import Writer
 from streamlm.progress import Pace, PaceReport
 from streamlm.results import Learnt
@@ -31,6 +33,8 @@ _BULK_FLUSH_SECONDS = 1.0
 _BULK_BYTES_PER_SECOND = 4 << 20
 _BULK_BYTES = 4 << 20
 _MOST_FILES_PER_COMMIT = 10_000
+_FILE_BYTES = 200  # a file's position takes about as much room as the counts of this much text
+_READS_PER_COMMIT = 4  # at least, so that the last cannot take a commit far past its size
 
 
 @dataclass
@@ -62,17 +66,21 @@ class Feed:
         again: bool = False,
         stop: threading.Event | None = None,
         pace: PaceReport | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self._reader, self._store, self._writer, self._pace = reader, store, writer, pace
         self._forget_before = time.time() if again else 0.0
         self._stop = stop or threading.Event()
         self._follower: Follower | None = None
         self._live = self._bulk = self._overtaken = False
+        self._budget, self._most_bytes = budget, budget.batch_bytes if budget else sys.maxsize
         self.learnt = Learnt()
         if writer:
             writer.stop = self._stop
             with store.turn():
                 pass  # so that positions and states are read from the very last commit
+            if budget:
+                writer.make_room(budget, Need())
 
     def blocks(self, size: int = READ_BYTES) -> Generator[Delivery[list[Block]], None, None]:
         """Deliveries of about `size` bytes, or less when a live source has no more."""
@@ -88,6 +96,7 @@ class Feed:
 
         `prepare` gives a block's part and its share of a full delivery. Both functions run ahead, on another thread.
         """
+        read_size = min(read_size, 1 + self._most_bytes // _READS_PER_COMMIT)
         for is_pipe, paths in self._groups():
             self._live, self._overtaken = is_pipe or self._reader.follow, True
             while self._overtaken and not self._stop.is_set():
@@ -143,7 +152,7 @@ class Feed:
                         pending.content.append(part)
                         fullness += share
                     pending.add(step)
-                is_full = fullness >= 1 or len(pending.moves) >= _MOST_FILES_PER_COMMIT
+                is_full = fullness >= 1 or self._is_large(pending)
                 if is_full or (self._live and _is_due(pending, sent, quiet=step is None)):
                     sent = time.monotonic()
                     pending.content = combine(pending.content)
@@ -159,6 +168,10 @@ class Feed:
             yield pending
         if failure:
             raise failure
+
+    def _is_large(self, pending: Delivery[Any]) -> bool:
+        files = len(pending.moves)
+        return files >= _MOST_FILES_PER_COMMIT or pending.size + files * _FILE_BYTES >= self._most_bytes
 
     def state(self, name: str) -> bytes | None:
         """What a commit last stored under this name."""
@@ -177,10 +190,12 @@ class Feed:
             named = [(state_key(name), value) for name, value in (state or {}).items()]
             return [*values_for(delivery.moves.values(), self._store.get).items(), *named]
 
-        self._bulk = not self._live or delivery.size >= _BULK_BYTES
+        self._bulk = not self._live or delivery.size >= min(_BULK_BYTES, self._most_bytes)
         if self._writer and (batch or delivery.moves or state):
             try:
-                self.learnt += self._writer.commit(batch, values, bulk=self._bulk, merge_later=self._live)
+                self.learnt += self._writer.commit(
+                    batch, values, bulk=self._bulk, merge_later=self._live, budget=self._budget
+                )
             except OvertakenError:
                 self._overtaken = True
                 return False

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from streamlm.errors import StoreError
 from streamlm.ingest import merging
+from streamlm.ingest.budget import Budget, Need
 from streamlm.ingest.counting import as_run, counter_for
 from streamlm.ingest.merging import STEP_BYTES, LongMerge, Pieces
 from streamlm.progress import Progress
@@ -71,6 +72,7 @@ class Writer:
         self._merges: list[LongMerge] = []  # the newest, which is the smallest, last
         self._merging = threading.Lock()
         self._merge_from = 0.0
+        self._budget: Budget | None = None  # the last commit's, which also binds the merging that it made due
         self.stop = threading.Event()  # once it is set, merging is left to the next writer
 
     def commit(
@@ -80,19 +82,26 @@ class Writer:
         *,
         bulk: bool = False,
         merge_later: bool = False,
+        budget: Budget | None = None,
     ) -> Learnt:
         """Learn a batch durably, and then merge a little. After `bulk` commits, call `settle`.
 
         `values` is called under the turn, for what to store in the same transaction. If it gives None, nothing is
-        stored. With `merge_later`, the caller will call `idle` whenever it has time.
+        stored. With `merge_later`, the caller will call `idle` whenever it has time. With a `budget`, the model is
+        first pruned if that is what it takes.
         """
         if batch is not None and not len(batch.words):
             batch = None
-        with self._store.turn():
-            if (others := values()) is None or not (batch or others):
-                return Learnt()
-            manifest, pieces = self._store.read(_with_batch, batch, bulk) if batch else (self._store.manifest(), [])
-            self._store.commit(manifest, [*pieces, *others])
+        self._budget = budget
+        while True:
+            with self._store.turn():
+                if (others := values()) is None or not (batch or others):
+                    return Learnt()
+                manifest, pieces = self._store.read(_with_batch, batch, bulk) if batch else (self._store.manifest(), [])
+                if not budget or budget.admits(need := budget.need(manifest, pieces, others)):
+                    self._store.commit(manifest, [*pieces, *others])
+                    break
+            self.make_room(budget, need)
         # The batch is learnt, so an error from here on must not make the caller send it again.
         with self._postponing_failure():
             if bulk:
@@ -102,6 +111,11 @@ class Writer:
                 while (owed > 0 or len(self._store.manifest().runs) > _MOST_RUNS) and self.step():
                     owed -= 1
         return Learnt(batch.lines, batch.tokens) if batch else Learnt()
+
+    def make_room(self, budget: Budget, need: Need) -> None:
+        self._budget = budget
+        with self._merging:
+            budget.make_room(need, lambda: self._merge_all(None))
 
     def idle(self) -> bool:
         """`step`, for a caller that has more to learn whatever comes of it."""
@@ -153,16 +167,21 @@ class Writer:
             if merge is None:
                 return False
             with self._working_on(merge):
-                merge.save(*next(merge.parts()))
+                self._save(merge, *next(merge.parts()))
         return True
 
-    def _finish(self, merge: LongMerge, progress: Progress | None) -> None:
+    def _save(self, merge: LongMerge, pieces: Pieces, last: bool) -> None:
+        if self._budget:
+            self._budget.before_merging(pieces)
+        merge.save(pieces, last)
+
+    def _finish(self, merge: LongMerge, progress: Progress | None, stop: threading.Event | None = None) -> None:
         with self._working_on(merge), contextlib.closing(ahead(merge.parts(_UNHURRIED_STEP_BYTES))) as parts:
             for pieces, last in parts:
-                if self.stop.is_set():
+                if stop and stop.is_set():
                     merge.cancel()
                     return
-                merge.save(pieces, last)
+                self._save(merge, pieces, last)
                 if progress:
                     progress("merging", merge.input_bytes if last else merge.output_bytes, merge.input_bytes)
 
@@ -170,7 +189,7 @@ class Writer:
         """Do all the merging that is due."""
         with self._merging:
             while not self.stop.is_set() and (merge := self._next_merge(bulk)):
-                self._finish(merge, progress)
+                self._finish(merge, progress, self.stop)
                 merging.sweep(self._store)
 
     def finish(self, progress: Progress | None = None) -> None:
@@ -178,18 +197,21 @@ class Writer:
         with self._postponing_failure():
             self.settle(progress=progress)
 
+    def _merge_all(self, progress: Progress | None) -> None:
+        while True:
+            with self._store.turn():
+                manifest = self._store.manifest()
+                if len(manifest.runs) < 2:
+                    return
+                merge = LongMerge(self._store, merging.without_drafts(manifest, manifest.drafts), manifest.runs)
+                self._merges = [merge]
+            self._finish(merge, progress)
+            if merge.published:
+                return
+
     def compact(self, progress: Progress | None = None) -> None:
         """Merge all runs into one, in place of whatever merges are under way, and then shrink the file."""
-        self.stop = threading.Event()
+        self.stop, self._budget = threading.Event(), None
         with self._merging:
-            while True:
-                with self._store.turn():
-                    manifest = self._store.manifest()
-                    if len(manifest.runs) < 2:
-                        break
-                    merge = LongMerge(self._store, merging.without_drafts(manifest, manifest.drafts), manifest.runs)
-                    self._merges = [merge]
-                self._finish(merge, progress)
-                if merge.published:
-                    break
+            self._merge_all(progress)
             copying.shrink(self._store, progress)

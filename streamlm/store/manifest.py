@@ -48,6 +48,10 @@ class Manifest(msgspec.Struct, frozen=True):
         return self.words + 2
 
     @property
+    def live_bytes(self) -> int:
+        return sum(run.size for run in self.runs)
+
+    @property
     def ngrams(self) -> list[int]:
         """How many it holds of each order, the unigram <s> included."""
         sizes: list[int] = (self.tallies[:, RAW_TALLY].sum(axis=1) - (self.dropped or 0)).tolist()

@@ -332,6 +332,11 @@ class Store:
             lambda view: view.manifest.tight and folders.used_bytes(self._environment) == self.file_bytes()
         )
 
+    def index_bytes(self) -> int:
+        """The size of the pages that hold keys and small values."""
+        pages = self.read(lambda _: self._environment.stat())
+        return int((pages["branch_pages"] + pages["leaf_pages"]) * pages["psize"])
+
     def file_bytes(self) -> int:
         with folders.reporting("read", self.folder):
             return (self.folder / folders.DATA_FILE).stat().st_size

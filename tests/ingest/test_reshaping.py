@@ -1,4 +1,5 @@
 import math
+import mmap
 import shutil
 import signal
 import tempfile
@@ -21,6 +22,7 @@ class Lifetime(RuleBasedStateMachine):
         super().__init__()
         self.folder, self.text = Path(tempfile.mkdtemp()), []
         self.model = streamlm.open(self.folder / "m.lm", write=True, order=3)
+        self.second, self.frozen, self.frozen_text = streamlm.open(self.model.path), self.model.snapshot(), []
 
     @rule(batch=st.lists(lines, max_size=4))
     def add(self, batch):
@@ -48,20 +50,34 @@ class Lifetime(RuleBasedStateMachine):
     @rule()
     def compact(self):
         self.model.compact()
+        assert self.model.stats().bytes < self.model.stats().live_bytes + 16 * mmap.PAGESIZE
+
+    @rule()
+    def take_a_snapshot(self):
+        self.frozen.close()
+        self.frozen, self.frozen_text = self.second.snapshot(), list(self.text)
 
     @rule()
     def reopen(self):
-        self.model.close()
+        self.close()
         self.model = streamlm.open(self.folder / "m.lm", write=True)
+        self.second = streamlm.open(self.model.path)
+        self.take_a_snapshot()
 
     @invariant()
     def agrees(self):
         reference = Reference(self.text, 3)
         assert_same(self.model, reference)
-        assert len(self.model.vocab()) == len(reference.vocabulary) - 2
+        assert len(self.second.vocab()) == len(reference.vocabulary) - 2
+        earlier = Reference(self.frozen_text, 3).counts
+        assert {ngram: self.frozen.count(" ".join(ngram)) for ngram in earlier} == earlier
+
+    def close(self):
+        for handle in (self.frozen, self.second, self.model):
+            handle.close()
 
     def teardown(self):
-        self.model.close()
+        self.close()
         shutil.rmtree(self.folder)
 
 
@@ -152,6 +168,7 @@ def test_counts_past_32_bits_survive_everything(path, tmp_path):
         model.forget("a b")
         model.compact()
         model.prune(2)
+        model.compact()
         model.check()
     with streamlm.open(path) as model:
         assert (model.count("<s> a"), model.stats().tokens) == (2 * huge + 1, 4 * huge + 4)
@@ -160,13 +177,14 @@ def test_counts_past_32_bits_survive_everything(path, tmp_path):
 
 KILLED = """
 import os, signal, sys, streamlm
-from streamlm.ingest import summing
+from streamlm.ingest import summing, writer
 from streamlm.store.store import Store
 
 summing.PART_BYTES, commit, left = 300_000, Store.commit, [int(sys.argv[3])]
+writer._UNHURRIED_STEP_BYTES = summing.PART_BYTES
 
-def dying(*arguments):
-    commit(*arguments)
+def dying(*arguments, **options):
+    commit(*arguments, **options)
     left[0] -= 1
     if not left[0]:
         os.kill(os.getpid(), signal.SIGKILL)
@@ -189,6 +207,20 @@ def test_a_change_that_is_killed_part_way_leaves_the_model_as_it_was(path, chang
         assert python(KILLED, path, change, -1).wait() == 0
         model.check()
         assert model.count("one line") == (0 if "forget" in change else 2)
+
+
+@pytest.mark.parametrize(("change", "singles_left"), [("model.prune(2)", 0), ("model.compact()", 1)])
+def test_pruning_or_compacting_that_is_killed_part_way_does_too(path, change, singles_left):
+    with streamlm.open(path, write=True) as model:
+        add_as_runs(model, [prose(8000), [*prose(8000), "one line"]])
+        expected = model.score_many(prose(100)).tolist()
+        assert python(KILLED, path, change, 2).wait() == -signal.SIGKILL
+        model.check()
+        assert model._store.manifest().drafts
+        assert (model.stats().runs, model.stats().pruned, model.score_many(prose(100)).tolist()) == (2, 0, expected)
+        assert python(KILLED, path, change, -1).wait() == 0
+        model.check()
+        assert (model.stats().runs, model.count("one line")) == (1, singles_left)
 
 
 def test_others_write_while_forget_reads_on_the_callers_thread(chat):

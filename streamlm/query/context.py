@@ -9,6 +9,7 @@ from streamlm.layout import ADD_BOS, BOS, RUN, UNK
 from streamlm.native import inline, kernel, routine, start_of
 from streamlm.query.estimators import beyond, estimate, prepare, ranks_by_adjusted, step
 from streamlm.query.evidence import context_end, gather, seen_levels, try_words
+from streamlm.query.katz import follower_count
 from streamlm.query.plan import TOP_COUNT, Plan, Work, open_work
 from streamlm.trie.node import NO_WORD, leader, leader_count, next_follower, open_node, point_at
 from streamlm.trie.search import BLOCK, aim, match
@@ -21,6 +22,7 @@ _LEADERS_PER_ROUND = 6
 # One run's node for one level. `ceiling` bounds what that level adds to any follower that has not been tried.
 _SOURCE = record(fields("i8", "level run tried"), fields("f8", "weight ceiling"))
 CANDIDATE = record(fields("f8", "probability"), fields("u4", "word"))
+_LEVEL = record(fields("f8", "slope"), fields("i8", "followers"))
 
 
 @kernel
@@ -44,36 +46,34 @@ def _gather_context(
 
 
 @kernel
-def _read_nodes(plan_at: int, desk_at: int, position: int, level: int, nodes: Records) -> None:
-    work = open_work(plan_at, desk_at)
+def _read_nodes(plan_at: int, desk_at: int, position: int, level: int, nodes: Records) -> int:
+    work, count = open_work(plan_at, desk_at), 0
     for run in range(len(nodes)):
-        nodes[run].pieces, nodes[run].size = work.runs[run].pieces, context_end(work, level, run, position)
+        nodes[count].pieces, nodes[count].size = work.runs[run].pieces, context_end(work, level, run, position)
+        count += nodes[count].size > 0
+    return count
 
 
 @routine
-def _try_block(work: Work, position: int, found: int, depth: int, levels: int, out: Records) -> None:
-    """Rate the words of the first `entries`, as if no more than the first `found` contexts could have them."""
+def _try_block(work: Work, position: int, depth: int, levels: int, out: Records) -> None:
+    """Rate the words of the first `entries`."""
     for number in range(len(out)):
         work.entries[number].row = position
     for level in range(depth):
-        if level < found:
-            try_words(work, level, len(out))
-        else:
-            for number in range(len(out)):
-                work.trial[level, number].raw = work.trial[level, number].adjusted = 0
+        try_words(work, level, len(out))
     for number in range(len(out)):
         out[number].word = work.entries[number].word
         out[number].probability = estimate(work, work.plan[0].kind, position, work.trial, number, levels, False)[0]
 
 
 @kernel
-def _rate(plan_at: int, desk_at: int, position: int, found: int, depth: int, levels: int, rated: Records) -> None:
+def _rate(plan_at: int, desk_at: int, position: int, depth: int, levels: int, rated: Records) -> None:
     work = open_work(plan_at, desk_at)
     for start in range(0, len(rated), BLOCK):
         block = rated[start : start + BLOCK]
         for number in range(len(block)):
             work.entries[number].word = block[number].word
-        _try_block(work, position, found, depth, levels, block)
+        _try_block(work, position, depth, levels, block)
 
 
 @routine
@@ -84,6 +84,25 @@ def _ceiling(work: Work, position: int, level: int, count: int) -> float:
         largest = max(largest, step(work, work.plan[0].kind, position, count, count, level, position + 1)[0])
         count = count - 1 if count <= 2 * TOP_COUNT else 0
     return largest
+
+
+@kernel
+def _bound_levels(plan_at: int, desk_at: int, position: int, levels: Records) -> tuple[float, bool]:
+    """Fill in the most that each level adds to a word for each of its counts. Returns the rest of `Context.bounds`."""
+    work, weight, passed_on = open_work(plan_at, desk_at), 1.0, False
+    for level in range(len(levels) - 1, -1, -1):
+        context = work.evidence[level, position]
+        slope, count = 0.0, context.raw_total
+        while True:
+            share, carry = step(work, work.plan[0].kind, position, count, count, level, len(levels))
+            if count == 0:
+                break
+            # Above the counts with discounts of their own, a count's rate moves one way only.
+            slope, count = max(slope, share / count), min(count - 1, TOP_COUNT)
+            passed_on = carry > 0
+        levels[level].slope, levels[level].followers = weight * slope, follower_count(context)
+        weight *= carry
+    return weight * work.plan[0].base, passed_on
 
 
 @inline
@@ -173,7 +192,7 @@ def _shortlist(plan_at: int, desk_at: int, position: int, depth: int, k: int, so
         if source_count == 0 or sources[highest].ceiling == 0 or best[k - 1].probability > bound * (1 + 1e-12):
             break
         tried = block[: _next_words(work, position, sources[highest], work.cursors[0, 0])]
-        _try_block(work, position, depth, depth, position + 1, tried)
+        _try_block(work, position, depth, position + 1, tried)
         count = _admit(tried, best, listed, count)
     if count == len(listed) or (floor > 0 and best[k - 1].probability <= floor * (1 + 1e-12)):
         return -1
@@ -182,6 +201,13 @@ def _shortlist(plan_at: int, desk_at: int, position: int, depth: int, k: int, so
         listed[kept] = listed[number]
         kept += listed[number].probability >= best[k - 1].probability
     return kept
+
+
+def distinct(parts: list[Array]) -> Array:
+    """The ids in any of the parts, in order and without <s>. `np.unique` takes several times as long."""
+    ids = np.concatenate([np.array([BOS], np.uint32), *parts])
+    ids.sort()
+    return np.asarray(ids[1:][ids[1:] != ids[:-1]])
 
 
 class Context:
@@ -203,16 +229,24 @@ class Context:
     def nodes(self, level: int) -> Array:
         """The nodes of the last `level` words, as RUN records for a `Walk`."""
         nodes = np.empty(len(self._plan.runs), RUN)
-        _read_nodes(*self._addresses, self.length, level, nodes)
-        return nodes[nodes["size"] > 0]
+        return nodes[: _read_nodes(*self._addresses, self.length, level, nodes)]
 
-    def probabilities(self, ids: Array, *, depth: int | None = None, unigrams_only: bool = False) -> Array:
-        """With `depth`, the context is cut to so many levels. With `unigrams_only`, no longer context has the words."""
+    def probabilities(self, ids: Array | list[int], *, depth: int | None = None) -> Array:
+        """With `depth`, the context is cut to so many levels."""
         rated = np.empty(len(ids), CANDIDATE)
         rated["word"] = ids
         seen, levels = (self.depth, self.length + 1) if depth is None else (depth, depth)
-        _rate(*self._addresses, self.length, 1 if unigrams_only else seen, seen, levels, rated)
+        _rate(*self._addresses, self.length, seen, levels, rated)
         return rated["probability"]
+
+    def bounds(self, depth: int) -> tuple[list[tuple[float, int]], float, bool]:
+        """Each of `depth` levels' slope and number of followers, a floor, and whether words with a count get it too.
+
+        No word's probability is more than its floor plus each slope times its count at that level.
+        """
+        levels = np.empty(depth, _LEVEL)
+        floor, counted_have_floor = _bound_levels(*self._addresses, self.length, levels)
+        return levels.tolist(), floor, counted_have_floor
 
     def shortlist(self, k: int) -> Array | None:
         """CANDIDATE records that include the k likeliest and their ties, or None if all words have to be rated."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamlm.arrays import Array
-from streamlm.layout import BOS, EXACT, FIRST_WORD, UNK
-from streamlm.query.context import Context
+from streamlm.layout import EXACT, FIRST_WORD, UNK
+from streamlm.query.context import Context, distinct
 from streamlm.query.plan import Plan
 from streamlm.store.pieces import MappedRun
 from streamlm.store.view import View
@@ -71,8 +71,8 @@ def _starting_with(view: View, prefix: str) -> Array:
         ids, keys = _lexicons[run]
         low, high = keys.searchsorted(np.array([key_of(start), key_of(start, b"\xff")], np.uint64))
         parts.append(ids[low:high])
-    ids = np.sort(np.concatenate(parts))
-    ids = ids[(np.diff(ids, prepend=BOS) != 0) & (ids != UNK) & ((ids >= FIRST_WORD) | (not prefix))]
+    ids = distinct(parts)
+    ids = ids[ids >= FIRST_WORD] if prefix else ids[ids != UNK]
     if len(start) > KEY_BYTES:
         ids = ids[[word.startswith(prefix) for word in spell(view.runs, ids)]]
     return np.asarray(ids)

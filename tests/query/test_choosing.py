@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -61,6 +62,26 @@ def test_generate_draws_from_the_distribution(chat, smoothing, temperature):
     drawn = Counter((*line.split(), "</s>")[3] for line in lines)
     for word, weight in weights.items():
         assert drawn[word] / 2000 == pytest.approx(weight / sum(weights.values()), abs=0.03)
+
+
+@pytest.mark.parametrize("temperature", [0.6, 1, 2])
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "katz", "laplace", "interpolate"])
+def test_generate_gives_rare_followers_and_other_words_their_chance(path, smoothing, temperature):
+    text = prose(300, vocabulary=150) + [f"id w{number % 90}" for number in range(130)] + ["id w95"] * 5
+    with streamlm.open(path, write=True, order=3) as model:
+        model.add(text)
+        ranked = model.predict("id", 999, smoothing=smoothing)
+        lines = model.generate("id", 1500, seed=1, temperature=temperature, max_tokens=1, smoothing=smoothing)
+    drawn = Counter((*line.split(), "</s>")[1] for line in lines)
+    expected = np.cumsum([row.prob ** (1 / temperature) for row in ranked])
+    # Kolmogorov and Smirnov's bound, which a right sampler passes 999 times in 1,000.
+    assert np.abs(np.cumsum([drawn[row.word] for row in ranked]) / 1500 - expected / expected[-1]).max() < 0.05
+
+
+def test_generate_at_no_temperature_draws_all_that_tie(path):
+    with streamlm.open(path, write=True) as model:
+        model.add([f"id x{number}" for number in range(40)])
+        assert set(model.generate("id", 300, seed=0, temperature=0)) == {f"id x{number}" for number in range(40)}
 
 
 def test_generate_depends_on_the_seed_and_not_on_batching(path):

@@ -30,6 +30,7 @@ from streamlm.text.tokenizers import Line
 from streamlm.threads import in_parallel
 
 MAX_TUNING_TOKENS = 20_000_000
+_Vocabulary = tuple[list[str], list[int]]  # words, and their counts
 
 
 @functools.cache
@@ -60,8 +61,8 @@ class Exploring(Questions):
         check_whole(1, k=k)
         check_kind(str, "give the start of a word", prefix=prefix)
         prefix = prefix and self._tokenizer.prefix(prefix)
-        best = self._read(_predict, self._tokenizer.fragment(text), k, prefix, smoothing)
-        return [Prediction(self._tokenizer.readable(word), probability) for word, probability in best]
+        words, probabilities = self._read(_predict, self._tokenizer.fragment(text), k, prefix, smoothing)
+        return list(map(Prediction, map(self._tokenizer.readable, words), probabilities))
 
     def generate(
         self,
@@ -120,19 +121,19 @@ class Exploring(Questions):
             )
         return (line for block in each(lambda block: chosen(block, block), blocks_of(lines)) for line in block)
 
-    def _stored_vocabulary(self, top: int | None, min_count: int | None, count: int | None) -> list[tuple[str, int]]:
+    def _stored_vocabulary(self, top: int | None, min_count: int | None, count: int | None) -> _Vocabulary:
         check_whole(1, optional=True, top=top)
         check_whole(0, optional=True, min_count=min_count, count=count)
         least, most = max(min_count or 0, count or 0), sys.maxsize if count is None else count
-        listed: list[tuple[str, int]] = self._read(_query("listing").vocabulary, top, least, most)
+        listed: _Vocabulary = self._read(_query("listing").vocabulary, top, least, most)
         return listed
 
     def vocab(
         self, top: int | None = None, *, min_count: int | None = None, count: int | None = None
     ) -> list[WordCount]:
         """Words by count, and then in order of their text. The markers are left out."""
-        listed = self._stored_vocabulary(top, min_count, count)
-        return [WordCount(self._tokenizer.readable(word), seen) for word, seen in listed]
+        words, counts = self._stored_vocabulary(top, min_count, count)
+        return list(map(WordCount, map(self._tokenizer.readable, words), counts))
 
     def ngrams(self, order: int | None = None, k: int = 20, *, context: Line = "") -> list[NgramCount]:
         """The k most frequent n-grams of an order that start with `context`. By default they are one word longer."""

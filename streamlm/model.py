@@ -113,7 +113,7 @@ class Model(Learning, Exploring):
         with self.snapshot() as frozen:
             frozen._read(check_not_empty)
             if vocab is None:
-                words = [word for word, _ in frozen._stored_vocabulary(top, min_count, None)]
+                words, _ = frozen._stored_vocabulary(top, min_count, None)
             else:
                 words = closing.stored_forms(read_words(vocab), self._tokenizer)
             closing.restrict(frozen._read, as_path(new), words, self._store.pinned_positions(frozen._pin), progress)

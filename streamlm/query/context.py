@@ -87,20 +87,21 @@ def _ceiling(work: Work, position: int, level: int, count: int) -> float:
 
 
 @kernel
-def _bound_levels(plan_at: int, desk_at: int, position: int, levels: Records) -> tuple[float, bool]:
+def _bound_levels(plan_at: int, desk_at: int, position: int, levels: int, out: Records) -> tuple[float, bool]:
     """Fill in the most that each level adds to a word for each of its counts. Returns the rest of `Context.bounds`."""
-    work, weight, passed_on = open_work(plan_at, desk_at), 1.0, False
-    for level in range(len(levels) - 1, -1, -1):
+    work = open_work(plan_at, desk_at)
+    weight, passed_on = beyond(work.plan[0], len(out), levels), False
+    for level in range(len(out) - 1, -1, -1):
         context = work.evidence[level, position]
         slope, count = 0.0, context.raw_total
         while True:
-            share, carry = step(work, work.plan[0].kind, position, count, count, level, len(levels))
+            share, carry = step(work, work.plan[0].kind, position, count, count, level, levels)
             if count == 0:
                 break
             # Above the counts with discounts of their own, a count's rate moves one way only.
             slope, count = max(slope, share / count), min(count - 1, TOP_COUNT)
             passed_on = carry > 0
-        levels[level].slope, levels[level].followers = weight * slope, follower_count(context)
+        out[level].slope, out[level].followers = weight * slope, follower_count(context)
         weight *= carry
     return weight * work.plan[0].base, passed_on
 
@@ -231,22 +232,26 @@ class Context:
         nodes = np.empty(len(self._plan.runs), RUN)
         return nodes[: _read_nodes(*self._addresses, self.length, level, nodes)]
 
+    def _cut_to(self, depth: int | None) -> tuple[int, int]:
+        """How many levels were seen, and how many there are."""
+        return (self.depth, self.length + 1) if depth is None else (depth, depth)
+
     def probabilities(self, ids: Array | list[int], *, depth: int | None = None) -> Array:
         """With `depth`, the context is cut to so many levels."""
         rated = np.empty(len(ids), CANDIDATE)
         rated["word"] = ids
-        seen, levels = (self.depth, self.length + 1) if depth is None else (depth, depth)
-        _rate(*self._addresses, self.length, seen, levels, rated)
+        _rate(*self._addresses, self.length, *self._cut_to(depth), rated)
         return rated["probability"]
 
-    def bounds(self, depth: int) -> tuple[list[tuple[float, int]], float, bool]:
-        """Each of `depth` levels' slope and number of followers, a floor, and whether words with a count get it too.
+    def bounds(self, *, depth: int | None = None) -> tuple[list[tuple[float, int]], float, bool]:
+        """Each seen level's slope and number of followers, a floor, and whether words with a count get it too.
 
         No word's probability is more than its floor plus each slope times its count at that level.
         """
-        levels = np.empty(depth, _LEVEL)
-        floor, counted_have_floor = _bound_levels(*self._addresses, self.length, levels)
-        return levels.tolist(), floor, counted_have_floor
+        seen, levels = self._cut_to(depth)
+        out = np.empty(seen, _LEVEL)
+        floor, counted_have_floor = _bound_levels(*self._addresses, self.length, levels, out)
+        return out.tolist(), floor, counted_have_floor
 
     def shortlist(self, k: int) -> Array | None:
         """CANDIDATE records that include the k likeliest and their ties, or None if all words have to be rated."""

@@ -135,7 +135,7 @@ def _draw(view: View, context: Context, field: str, sharpness: float, chance: np
     vocabulary = remembered.followers(context, 0, view.manifest.vocabulary + 1, *weighing)
     # Go on from the longest context that was seen and that leaves some word a chance.
     for depth in range(context.depth, 0, -1):
-        levels, floor, counted_have_floor = context.bounds(depth)
+        levels, floor, counted_have_floor = context.bounds(depth=depth)
         parts = [
             (slope, remembered.followers(context, level, size, *weighing) if level else vocabulary)
             for level, (slope, size) in enumerate(levels)

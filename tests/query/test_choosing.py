@@ -49,6 +49,10 @@ def test_predict_in_wide_contexts_across_runs(path, smoothing):
             ("zebra", ""),
             ("id", ""),
             ("w1", "w1"),
+            ("", "x"),
+            ("id", "x"),
+            ("w900 w2", "w"),
+            ("w1 w8", "w"),
         ]:
             expected = brute_force(model, vocabulary, typed, 300, prefix, smoothing)
             for k in (1, 10, 60, 300):
@@ -81,7 +85,8 @@ def test_generate_gives_rare_followers_and_other_words_their_chance(path, smooth
 def test_generate_at_no_temperature_draws_all_that_tie(path):
     with streamlm.open(path, write=True) as model:
         model.add([f"id x{number}" for number in range(40)])
-        assert set(model.generate("id", 300, seed=0, temperature=0)) == {f"id x{number}" for number in range(40)}
+        drawn = model.generate("id", 300, seed=0, temperature=0, smoothing="mle")
+    assert set(drawn) == {f"id x{number}" for number in range(40)}
 
 
 def test_generate_depends_on_the_seed_and_not_on_batching(path):

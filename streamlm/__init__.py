@@ -1,6 +1,6 @@
 """An n-gram language model that never stops learning."""
 
-from streamlm.errors import DamagedError, EmptyModelError, Error, InputError, StoreError, UsageError
+from streamlm.errors import ClusterError, DamagedError, EmptyModelError, Error, InputError, StoreError, UsageError
 from streamlm.model import Model, Snapshot, open
 from streamlm.progress import Pace
 from streamlm.results import (
@@ -21,6 +21,7 @@ from streamlm.watch.results import LineVerdict, TraceVerdict
 
 __all__ = [
     "Block",
+    "ClusterError",
     "DamagedError",
     "Discounts",
     "EmptyModelError",

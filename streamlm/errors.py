@@ -17,6 +17,10 @@ class EmptyModelError(Error):
     """The model has learnt nothing, so it has no probabilities."""
 
 
+class ClusterError(Error):
+    """A Dask cluster cannot be reached, or cannot do the work."""
+
+
 class StoreError(Error):
     """The model cannot be opened, read or written."""
 

@@ -10,12 +10,13 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlm.arguments import check_kind, check_real, check_whole
 from streamlm.arrays import Array
+from streamlm.cluster import Scheduler
 from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, BOS, BOTH_ENDS, EOS, EXACT, MARKERS, SKIP_BLANK
 from streamlm.outfile import writing
@@ -23,7 +24,7 @@ from streamlm.progress import Progress
 from streamlm.questions import Lines, Questions, blocks_of, check_not_empty, perplexity_of, scorer_for
 from streamlm.results import NgramCount, Prediction, Ranked, Tuned, WordCount
 from streamlm.smoothing import DEFAULT_SMOOTHING
-from streamlm.sources import Reader, Source
+from streamlm.sources import Block, Reader, Source
 from streamlm.sources.names import format_of
 from streamlm.store.view import View
 from streamlm.text.tokenizers import Line
@@ -42,11 +43,26 @@ def _predict(view: View, line: bytes, k: int, prefix: str, smoothing: str) -> An
     return _query("listing").predict(view, scorer_for(view, smoothing).plan, line, k, prefix)
 
 
-def _as_one_file(blocks: Iterable[tuple[bytes, list[bytes]]]) -> Iterator[bytes]:
+class _Choice(NamedTuple):
+    least: float
+    most: float
+    smoothing: str
+
+    def of(self, model: Questions, texts: Any, originals: Any) -> list[Any]:
+        sums = model._block_sums(BOTH_ENDS, self.smoothing, None, texts)
+        perplexities = perplexity_of(sums["log10"], sums["tokens"])
+        within = (self.least <= perplexities) & (perplexities <= self.most)
+        return [originals[row] for row in np.flatnonzero(within).tolist()]
+
+    def of_block(self, model: Questions, block: Block) -> tuple[bytes, bytes]:
+        return block.header, b"".join(self.of(model, block.texts, block.originals))
+
+
+def _as_one_file(blocks: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
     """Headers and records of several sources, without a header repeated or two records run together."""
     last_header, unended = b"", False
     for header, records in blocks:
-        text = b"".join(records if header == last_header else [header, *records])
+        text = records if header == last_header else header + records
         last_header = header or last_header
         if text:
             yield b"\n" * unended + text
@@ -102,24 +118,23 @@ class Exploring(Questions):
         max_perplexity: float = math.inf,
         min_perplexity: float = 0.0,
         smoothing: str = DEFAULT_SMOOTHING,
+        scheduler: "Scheduler | None" = None,
     ) -> Iterator[Any]:
-        """The lines whose perplexity is within the bounds. From a `Reader`, blocks of its records' own bytes."""
+        """The lines whose perplexity is within the bounds. From a `Reader`, blocks of its records' own bytes.
+
+        With a `scheduler`, a Dask cluster's workers read and score a `Reader`'s sources, all from one commit.
+        """
         check_real(max_perplexity=max_perplexity, min_perplexity=min_perplexity)
         if not min_perplexity <= max_perplexity:
             raise UsageError(f"no perplexity is from {min_perplexity} to {max_perplexity}; check the two bounds")
 
-        def chosen(texts: Any, originals: Any) -> list[Any]:
-            sums = self._block_sums(BOTH_ENDS, smoothing, None, texts)
-            perplexities = perplexity_of(sums["log10"], sums["tokens"])
-            within = (min_perplexity <= perplexities) & (perplexities <= max_perplexity)
-            return [originals[row] for row in np.flatnonzero(within).tolist()]
-
+        choice = _Choice(min_perplexity, max_perplexity, smoothing)
         each = self._streaming(lines, smoothing)
+        if scheduler is not None:
+            return _as_one_file(self._on_cluster(choice.of_block, lines, scheduler, in_order=True))
         if isinstance(lines, Reader):
-            return _as_one_file(
-                each(lambda block: (block.header, chosen(block.texts, block.originals)), lines.records())
-            )
-        return (line for block in each(lambda block: chosen(block, block), blocks_of(lines)) for line in block)
+            return _as_one_file(each(functools.partial(choice.of_block, self), lines.records()))
+        return (line for block in each(lambda block: choice.of(self, block, block), blocks_of(lines)) for line in block)
 
     def _stored_vocabulary(self, top: int | None, min_count: int | None, count: int | None) -> _Vocabulary:
         check_whole(1, optional=True, top=top)

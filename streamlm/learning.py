@@ -10,6 +10,7 @@ import threading
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Unpack
 
+from streamlm import cluster
 from streamlm.errors import UsageError
 from streamlm.exploring import Exploring
 from streamlm.progress import PaceReport, Progress
@@ -89,6 +90,7 @@ class Learning(Exploring):
         stop: threading.Event | None = None,
         progress: Progress | None = None,
         pace: PaceReport | None = None,
+        scheduler: "cluster.Scheduler | None" = None,
         **reading: Unpack[ReadingOptions],
     ) -> Learnt:
         """Learn files, folders, globs or standard input (`-`), over as many commits as it takes.
@@ -98,6 +100,7 @@ class Learning(Exploring):
         learnt when the input ends, or in a live stream once it has had no event for `idle` seconds.
 
         With `max_size`, in bytes or such as "2G", rare n-grams are pruned as needed to keep the file under it.
+        With a `scheduler`, a Dask cluster's workers read and count the sources, which may then be URLs too.
         """
         writer = self._writer()
         from streamlm.ingest.budget import Budget
@@ -105,6 +108,15 @@ class Learning(Exploring):
         from streamlm.ingest.feed import Feed
 
         reader, stop = _reader_for(sources, progress, reading), stop or threading.Event()
+        if scheduler is not None:
+            cluster.check(reader)
+            if max_size is not None:
+                raise UsageError("workers' counts come in parts too large for --max-size; drop it, and then `prune`")
+            from streamlm.cluster import counting
+
+            learnt = counting.load(self._store, writer, reader, scheduler, again=again, stop=stop)
+            writer.finish(progress)
+            return learnt
         if "counts" in reader.formats:
             from streamlm.ingest.countfiles import load_counts
 

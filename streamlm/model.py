@@ -3,8 +3,11 @@
 import contextlib
 import functools
 import weakref
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Self, Unpack
 
+from streamlm import cluster
 from streamlm.arguments import as_path, check_whole
 from streamlm.errors import UsageError
 from streamlm.exploring import Exploring
@@ -21,6 +24,20 @@ from streamlm.text.tokenizers import Tokenizer
 from streamlm.wordlists import Words, read_words
 
 
+def _snapshot_at(folder: Path) -> "Snapshot":
+    with Model(folder) as model:
+        return model.snapshot()
+
+
+def _on_cluster(
+    asked: Exploring, question: Any, lines: Any, scheduler: "cluster.Scheduler", *, in_order: bool = False
+) -> Iterator[Any]:
+    cluster.check(lines)
+    from streamlm.cluster.scoring import answers
+
+    return answers(asked, _snapshot_at, question, lines, scheduler, in_order=in_order)
+
+
 class Snapshot(Exploring):
     """Answers from one commit, whatever is learnt meanwhile. Close it soon: until then the file cannot reuse space."""
 
@@ -33,6 +50,8 @@ class Snapshot(Exploring):
 
     def _one_commit(self) -> contextlib.AbstractContextManager[Self]:
         return contextlib.nullcontext(self)
+
+    _on_cluster = _on_cluster
 
     def close(self) -> None:
         self._release()
@@ -92,6 +111,7 @@ class Model(Learning, Exploring):
         return Snapshot(self)
 
     _one_commit = snapshot
+    _on_cluster = _on_cluster
 
     def restrict(
         self,

@@ -16,13 +16,14 @@ from streamlm.layout import ADD_BOS, ADD_EOS, BOTH_ENDS, SKIP_BLANK
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
 from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts, parse
-from streamlm.sources import Reader
+from streamlm.sources import Block, Reader
 from streamlm.store.store import Store
 from streamlm.store.view import View
 from streamlm.text.tokenizers import Line, Tokenizer
 from streamlm.threads import cores, in_parallel
 
 if TYPE_CHECKING:
+    from streamlm.cluster import Scheduler
     from streamlm.query.brief import BriefScorer
     from streamlm.query.scoring import Scorer, Workspace
 
@@ -106,6 +107,14 @@ def _full_scores(view: View, question: tuple[bytes, int, str]) -> list[tuple[flo
     return scorer_for(view, smoothing).full_scores(line, ends)
 
 
+def _totals(sums: Array) -> list[Any]:
+    return [sums[name].sum().item() for name in sums.dtype.names or ()]
+
+
+def _block_totals(asked: tuple[int, str, int | None], frozen: "Questions", block: Block) -> list[Any]:
+    return _totals(frozen._block_sums(*asked, block.texts))
+
+
 def _ends(bos: bool, eos: bool) -> int:
     if isinstance(bos, str):
         raise UsageError(f"bos cannot be {bos!r}; to choose an estimator, write smoothing={bos!r}")
@@ -128,6 +137,12 @@ class Questions:
 
     def _one_commit(self) -> contextlib.AbstractContextManager[Any]:
         """Something that answers many calls from the same commit."""
+        raise NotImplementedError
+
+    def _on_cluster(
+        self, question: Callable[[Any, Block], Result], lines: Lines, scheduler: "Scheduler", *, in_order: bool = False
+    ) -> Iterator[Result]:
+        """`question(snapshot, block)` for each block of a reader, asked by workers of one commit."""
         raise NotImplementedError
 
     @property
@@ -246,18 +261,21 @@ class Questions:
         *,
         smoothing: str = DEFAULT_SMOOTHING,
         vocabulary_size: int | None = None,
+        scheduler: "Scheduler | None" = None,
     ) -> Evaluation:
         """Perplexity pooled over all lines but the blank ones, with its share of unknown words.
 
-        To compare models with different vocabularies, give each the same `vocabulary_size`.
+        To compare models with different vocabularies, give each the same `vocabulary_size`. With a `scheduler`, a Dask
+        cluster's workers read and score a `Reader`'s sources.
         """
         asked = _ends(bos, eos) | SKIP_BLANK, smoothing, vocabulary_size
-        if isinstance(lines, str):  # needs no snapshot, which takes longer than the line does
-            blocks: Iterable[Any] = self._block_sums(*asked, [lines]).tolist()
+        if scheduler is not None:
+            self._read(scorer_for, smoothing, vocabulary_size)  # fail before reaching the cluster
+            blocks: Iterable[Any] = self._on_cluster(functools.partial(_block_totals, asked), lines, scheduler)
+        elif isinstance(lines, str):  # needs no snapshot, which takes longer than the line does
+            blocks = self._block_sums(*asked, [lines]).tolist()
         else:
-            blocks = (
-                [sums[name].sum().item() for name in sums.dtype.names or ()] for sums in self._line_sums(lines, *asked)
-            )
+            blocks = map(_totals, self._line_sums(lines, *asked))
         log10 = log10_known = 0.0
         tokens = oov = 0
         for block_log10, block_known, block_tokens, block_oov in blocks:  # the fields of LINE
@@ -276,5 +294,8 @@ class Questions:
         *,
         smoothing: str = DEFAULT_SMOOTHING,
         vocabulary_size: int | None = None,
+        scheduler: "Scheduler | None" = None,
     ) -> float:
-        return self.evaluate(lines, bos, eos, smoothing=smoothing, vocabulary_size=vocabulary_size).perplexity
+        return self.evaluate(
+            lines, bos, eos, smoothing=smoothing, vocabulary_size=vocabulary_size, scheduler=scheduler
+        ).perplexity

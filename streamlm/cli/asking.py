@@ -87,9 +87,17 @@ def _evaluation_text(result: streamlm.Evaluation) -> str:
 @options.line_ends
 @options.smoothing
 @click.option("--vocabulary-size", type=int, metavar="V", help="Pad the vocabulary to V, to compare models fairly.")
+@options.scheduler
 @options.json
 def perplexity(
-    path: str, bos: bool, eos: bool, smoothing: str, vocabulary_size: int | None, as_json: bool, **reading: Any
+    path: str,
+    bos: bool,
+    eos: bool,
+    smoothing: str,
+    vocabulary_size: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    **reading: Any,
 ) -> None:
     """Print the perplexity of text, with its share of unknown words.
 
@@ -98,7 +106,9 @@ def perplexity(
     """
     with streamlm.open(path) as model, progress_bars() as progress:
         reader = streamlm.Reader(progress=progress, **reading)
-        result = model.evaluate(reader, bos, eos, smoothing=smoothing, vocabulary_size=vocabulary_size)
+        result = model.evaluate(
+            reader, bos, eos, smoothing=smoothing, vocabulary_size=vocabulary_size, scheduler=scheduler
+        )
     show([result], as_json, _evaluation_text)
 
 

@@ -77,8 +77,14 @@ def rank(path: str, texts: tuple[str, ...], smoothing: str, as_json: bool) -> No
 @click.option("--max-perplexity", type=float, help="Drop records that are less likely than this.")
 @click.option("--min-perplexity", type=float, help="Drop records that are more likely than this, such as boilerplate.")
 @options.smoothing
+@options.scheduler
 def filter_(
-    path: str, max_perplexity: float | None, min_perplexity: float | None, smoothing: str, **reading: Any
+    path: str,
+    max_perplexity: float | None,
+    min_perplexity: float | None,
+    smoothing: str,
+    scheduler: str | None,
+    **reading: Any,
 ) -> None:
     """Pass on, unchanged, the records whose perplexity is within bounds.
 
@@ -90,7 +96,10 @@ def filter_(
     most, least = math.inf if max_perplexity is None else max_perplexity, min_perplexity or 0.0
     with streamlm.open(path) as model, progress_bars(beside_output=True) as progress:
         reader = streamlm.Reader(progress=progress, **reading)
-        for kept in model.filter(reader, max_perplexity=most, min_perplexity=least, smoothing=smoothing):
+        chosen = model.filter(
+            reader, max_perplexity=most, min_perplexity=least, smoothing=smoothing, scheduler=scheduler
+        )
+        for kept in chosen:
             write(_printable_lines(kept) if sys.stdout.isatty() else kept)
 
 

@@ -58,8 +58,11 @@ def take_settings(given: dict[str, Any]) -> dict[str, Any]:
 @reading_options
 @resuming_options
 @creation_options
+@options.scheduler
 @options.json
-def ingest(path: str, again: bool, max_size: str | None, idle: float, as_json: bool, **given: Any) -> None:
+def ingest(
+    path: str, again: bool, max_size: str | None, idle: float, scheduler: str | None, as_json: bool, **given: Any
+) -> None:
     """Learn text, creating the model if need be. Run again, it learns only the lines that are new.
 
     \b
@@ -79,7 +82,14 @@ def ingest(path: str, again: bool, max_size: str | None, idle: float, as_json: b
             stack.push(lambda failure, *_: remove_if_unused(folder, existed) if failure else None)
         model = stack.enter_context(streamlm.open(path, write=True, **settings))
         learnt = model.ingest(
-            reader, again=again, max_size=max_size, idle=idle, stop=stop, progress=progress, pace=pace
+            reader,
+            again=again,
+            max_size=max_size,
+            idle=idle,
+            stop=stop,
+            progress=progress,
+            pace=pace,
+            scheduler=scheduler,
         )
     show([learnt], as_json, lambda new: f"learnt {new.lines:,} lines, {new.tokens:,} tokens")
     if stop.signal and not reader.follow:

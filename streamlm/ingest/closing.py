@@ -17,7 +17,7 @@ from streamlm.store import folder as folders
 from streamlm.store.store import Store
 from streamlm.store.values import Values
 from streamlm.text.tokenizers import Tokenizer
-from streamlm.trie.count import count_batch, split_lines
+from streamlm.trie.count import Batch, count_batch, split_lines
 from streamlm.trie.tokens import PADDING
 
 
@@ -28,15 +28,23 @@ def stored_forms(words: Iterable[str], tokenizer: Tokenizer) -> list[str]:
     return [text[start : start + size].decode() for start, size in spans if size]
 
 
+def listing_of(words: Iterable[str]) -> bytes:
+    return "\n".join([*MARKERS, *sorted(set(words)), ""]).encode()
+
+
+def batch_of_words(listing: bytes, order: int) -> Batch:
+    """Each with a count of zero."""
+    return count_batch(listing, order, np.zeros(listing.count(b"\n"), np.int64))
+
+
 def close_vocabulary(store: Store, words: Iterable[str], *, may_write: bool = True) -> None:
     """Give a model that has nothing yet these words with counts of zero. Any other model must have just these."""
-    listed = [*MARKERS, *sorted(set(words))]
-    text = "\n".join([*listed, ""]).encode()
+    text = listing_of(words)
     digest = hashlib.sha256(text).hexdigest()
     if may_write and not store.manifest().runs:
         with staged(store) as stage:
             if not stage.manifest.runs:
-                stage.add([count_batch(text, stage.manifest.settings.order, np.zeros(len(listed), np.int64))])
+                stage.add([batch_of_words(text, stage.manifest.settings.order)])
                 stage.manifest = replace(stage.manifest, closed_vocabulary=digest)
                 stage.publish()
     if (stored := store.manifest().closed_vocabulary) != digest:

@@ -40,7 +40,12 @@ def as_path(name: str) -> str:
 def without_secrets(url: str) -> str:
     """The URL as it is shown and stored: less any user, password and HTTP query."""
     url = re.sub("://[^/]*@", "://", url)
-    return url.partition("?")[0] if url.startswith(("http://", "https://")) else url
+    return re.sub(r"(https?://[^?]*)\?.*", r"\1", url)
+
+
+def file_name(source: str) -> str:
+    """What ends with the file's suffix: a path, or the first whole URL of a chain such as zip://a.csv::s3://b.zip"""
+    return next(filter(is_url, without_secrets(source).split("::"))) if is_url(source) else source
 
 
 def uncompressed(name: str) -> str:

@@ -82,7 +82,7 @@ class Reader:
         return self._format or (min(self.formats) if len(self.formats) == 1 else None)
 
     def format_of(self, path: str) -> str:
-        return self._format or names.format_of(path)
+        return self._format or names.format_of(names.file_name(path))
 
     def reading_of(self, path: str) -> Reading:
         live = self.follow or path in self.pipes

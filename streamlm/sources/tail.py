@@ -63,7 +63,7 @@ class Tail:
     def __init__(self, file: File, start: Start, reading: Reading, ledger: Ledger) -> None:
         self.file, self._ledger, self.fingerprint, self._edges = file, ledger, start.fingerprint, start.edges
         before, self.position = start.move
-        self._splitter = Splitter(file.path, reading, self.position.place)
+        self.reading, self._splitter = reading, Splitter(file.path, reading, self.position.place)
         self._steps = [] if before == self.position else [Step(None, ledger.note(start.move))]
         self._idle_at: object = None  # the file's size and times when it last had nothing new
         self.status = file.status()

@@ -195,10 +195,10 @@ class Model(Learning, Exploring):
         with self.snapshot() as frozen:
             check_counts(frozen._read(lambda view: view), progress)
 
-    def backup(self, target: Source) -> None:
+    def backup(self, new: Source) -> None:
         """Copy the newest commit into a new folder, without the file's free space. Writers carry on."""
         self._check_open()
-        copying.back_up(self._store, as_path(target))
+        copying.back_up(self._store, as_path(new))
 
     def serve(self, **options: Any) -> None:
         """Answer HTTP requests until a signal comes. `streamlm.server.serve` has the options."""

@@ -120,7 +120,7 @@ class CompileCache:
             checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
             if checksum == xxh3_128_digest(content):
                 return CompileResult._rebuild(context, *pickle.loads(content))
-        _say_once(logging.INFO, "compiling for this machine; this takes some seconds, once")
+        _say_once(logging.INFO, "compiling what this needs; it takes some seconds, and is kept for next time")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -1,8 +1,8 @@
 """Count and score on a Dask cluster. Dask loads only when a scheduler is given."""
 
-import importlib.util
 from typing import TYPE_CHECKING, TypeAlias
 
+from streamlm import extras
 from streamlm.errors import UsageError
 from streamlm.sources import Reader
 from streamlm.sources.opening import label_of
@@ -14,15 +14,10 @@ LOCAL = "local"
 # An address, `local`, or a client that the caller has connected and will close.
 Scheduler: TypeAlias = "str | Client"
 
-_EXTRA = "distributed", "fsspec"
-
 
 def check(reader: object) -> None:
     """Make sure that Dask is there, and that workers could read these sources."""
-    if not all(map(importlib.util.find_spec, _EXTRA)):
-        raise UsageError(
-            "a scheduler needs the cluster extra; run `pip install '.[cluster]'` in your clone of streamlm"
-        )
+    extras.require("cluster", "a scheduler")
     if not isinstance(reader, Reader):
         raise UsageError("workers read files and URLs, not lines; give a streamlm.Reader, or drop the scheduler")
     if reader.follow:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import logging
 import os
 import signal
@@ -12,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from streamlm import extras
 from streamlm.errors import UsageError
 from streamlm.model import Model
 from streamlm.server.access import TOKEN_VARIABLE, Access
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     import uvicorn
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
-_EXTRA = "litestar", "uvicorn", "httptools", "prometheus_client"
 _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _GRACE_SECONDS = 10
 _HUNG_SECONDS = 60
@@ -85,8 +84,7 @@ def _shared_metrics() -> Iterator[str]:
 
 
 def _check(port: int, workers: int) -> None:
-    if not all(map(importlib.util.find_spec, _EXTRA)):
-        raise UsageError("serving needs the server extra; run `pip install '.[server]'` in your clone of streamlm")
+    extras.require("server", "serving")
     if not 0 <= port < 1 << 16:
         raise UsageError(f"there is no port {port}; use 1 to 65535, or 0 for any that is free")
     if workers < 1:

@@ -55,9 +55,11 @@ class Shell:
         self._numbers = itertools.count()
 
     def _local(self, command):
-        """The command with the system's folders inside ours, and the address that our server took."""
-        command = command.replace("/var/", f"{self._folder}/var/").replace(".venv/bin/", "").removesuffix(" &")
-        assert "://" not in command.replace(_DEFAULT_URL, ""), "an example that is run must stay on this machine"
+        """The command with our own folders, cluster and server in place of the reader's."""
+        command = re.sub(r"(?<![\w/])/(var|shared)/", rf"{self._folder}/\1/", command)
+        command = re.sub(r"--scheduler \S+", "--scheduler local", command).replace("s3://", f"file://{self._folder}/")
+        command = command.replace(".venv/bin/", "").removesuffix(" &")
+        assert set(re.findall(r"(?!file)\b\w+://[^/\s]*", command)) <= {_DEFAULT_URL}, "an example names another host"
         if _DEFAULT_URL in command:
             assert self._url, "the example has started no server"
             return command.replace(_DEFAULT_URL, self._url).replace("curl ", "curl --fail-with-body ")

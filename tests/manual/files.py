@@ -31,9 +31,9 @@ def _job(number, steps=_STEPS):
 
 _FILES = {
     **dict.fromkeys(["train.txt", "test.txt", "today.txt", "2025.txt.gz", "2026.txt"], _TEXT),
-    "articles/one.txt": _TEXT[1:],
+    **dict.fromkeys(["articles/one.txt", "shared/crawl/one.txt"], _TEXT[1:]),
     "archive/2024/one.xz": _TEXT[2:],
-    **dict.fromkeys(["export.jsonl", "export.jsonl.xz", "crawl.jsonl"], _records(_CHAT)),
+    **dict.fromkeys(["export.jsonl", "export.jsonl.xz", "crawl.jsonl", "corpus/2025/one.jsonl.gz"], _records(_CHAT)),
     "var/log/chat.jsonl": _records(["CHEAP pillz v1agra kaufen sofort klicken"]),
     **dict.fromkeys(["var/log/app/app.log", "last-week/app.log", "access.log"], _LOG),
     **dict.fromkeys(["app.log", "incident.log"], ("2025-02-01 10:00:00 served nothing",)),
@@ -43,7 +43,11 @@ _FILES = {
     "jobs.log": _job(4711, _STEPS[:2] + _STEPS[3:]),
 }
 # The models that a page asks about without having made them.
-_MODELS = {"questions.md": ["chat.lm", "news.lm", "wiki.lm"], "server.md": ["chat.lm"]}
+_MODELS = {
+    "questions.md": ["chat.lm", "news.lm", "wiki.lm"],
+    "server.md": ["chat.lm"],
+    "cluster.md": ["shared/wiki.lm"],
+}
 PROGRAMS = {"kcat": "cat export.jsonl"}
 NAMES = {
     "streamlm": streamlm,

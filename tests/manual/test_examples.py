@@ -12,10 +12,10 @@ from streamlm.cli import streamlm as command_line
 REFERENCE = ROOT / "docs/commands.md"
 
 
-def _without_installing(examples):
-    """The package is installed already, and these are the tests. `.ci/run` does both for real."""
+def _without_setting_up(examples):
+    """`.ci/run` installs and tests for real, and `--scheduler local` starts the cluster that `dask` would."""
     for command, shown in examples:
-        steps = [step for step in command.split(" && ") if not re.search("-m venv|pip install|-m pytest", step)]
+        steps = [step for step in command.split(" && ") if not re.search("-m venv|pip install|-m pytest|^dask ", step)]
         if steps:
             yield " && ".join(steps), shown
 
@@ -29,7 +29,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(text, names)
         else:
-            shell.run(_without_installing(commands(language, text)))
+            shell.run(_without_setting_up(commands(language, text)))
 
 
 def test_the_examples_in_the_help_are_well_formed():

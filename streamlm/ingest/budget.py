@@ -50,8 +50,8 @@ _log = logging.getLogger("streamlm")
 class Need(NamedTuple):
     """What a commit takes, in bytes."""
 
-    counts: int = 0  # more than before
-    file: float = 0  # at most
+    counts: int = 0  # of their room
+    file: int = 0  # the most that it can lengthen it by
 
 
 def _size_pruned_to(store: Store, least: int) -> int:
@@ -99,8 +99,10 @@ class Budget:
         """Of a commit that builds on the newest."""
         # A small value may sit in a half-empty page, and has the page that it goes into copied.
         small = sum(2 * (len(key) + len(value or b"")) + 64 for key, value in others)
-        copied = min(len(others) * _PAGE, self._store.index_bytes())
-        return Need(after.live_bytes - self._store.manifest().live_bytes, _stored(pieces) + small + copied)
+        small += min(len(others) * _PAGE, self._store.index_bytes())
+        # The pieces are at most all the counts, so a commit that has room also has space in a tight file.
+        counts = max(0, after.live_bytes - self._store.manifest().live_bytes) + small // 2 + _PAGE
+        return Need(counts, _stored(pieces) + small)
 
     def admits(self, need: Need) -> bool:
         return self._has_room_for(need.counts) and self._has_space_for(need.file)
@@ -111,9 +113,9 @@ class Budget:
     def _has_space_for(self, size: float) -> bool:
         return self._store.file_bytes() + size <= self._limit
 
-    def _clear_space_for(self, size: float) -> None:
+    def _clear_space_for(self, size: float, *, keep_drafts: bool = True) -> None:
         if not self._has_space_for(size):
-            copying.shrink(self._store, self._progress, keep_drafts=True)
+            copying.shrink(self._store, self._progress, keep_drafts=keep_drafts)
             if not (manifest := self._store.manifest()).drafts and manifest.tight:
                 self._other_bytes = max(0, self._store.file_bytes() - _STORED_PER_BYTE * manifest.live_bytes)
 
@@ -123,15 +125,13 @@ class Budget:
 
     def make_room(self, need: Need, merge_all: Callable[[], None]) -> None:
         """Do the least that lets a commit in: drop the free space, merge, or prune."""
-        if not self._has_room_for(need.counts):
+        if self._has_room_for(need.counts):
+            self._clear_space_for(need.file)
+            self._clear_space_for(need.file, keep_drafts=False)
+        # A copy shows how much the other values take, so there may now be less room than it seemed.
+        while not self._has_room_for(need.counts):
             self._reduce(need.counts, merge_all)
-        self._clear_space_for(need.file)
-        if not self._has_space_for(need.file):
-            copying.shrink(self._store, self._progress)  # without the merges that are under way
-        if not self._has_space_for(need.file):
-            if self._has_room_for(need.counts):
-                raise self._too_small("its sources' positions and open traces")
-            self.make_room(need, merge_all)  # those have turned out to take some of the room
+            self._clear_space_for(need.file)
 
     def _too_small(self, what: str, remedy: str = "") -> StoreError:
         return StoreError(
@@ -149,6 +149,8 @@ class Budget:
             merge_all()
         elif pruning_helps:
             self._prune(words, merged, min(_AIM * spare, spare - coming), min(_ENOUGH * spare, spare - coming))
+        elif self._other_bytes > max(words, coming):
+            raise self._too_small("more than its sources' positions and open traces")
         elif words > coming:
             raise self._too_small(
                 f"more than its {manifest.words:,} words", ", or learn into a new folder with --vocab"

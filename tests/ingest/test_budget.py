@@ -83,6 +83,16 @@ def test_a_model_that_is_over_its_size_is_brought_under_it_first(path, text):
         assert milder.stats().live_bytes > MB / 5
 
 
+def test_the_positions_of_many_files_take_their_share(path, tmp_path, sizes):
+    (tmp_path / "many").mkdir()
+    for start in range(0, 6000, 10):
+        append(tmp_path / "many" / f"{start}.txt", "\n".join([f"file {start}", *TEXT[start : start + 9]]))
+    with streamlm.open(path, write=True) as model:
+        assert model.ingest(tmp_path / "many", max_size="3M").lines == 6000
+        assert model.stats().pruned
+    assert max(sizes) <= 3 * MB
+
+
 def test_a_follower(path, tmp_path):
     log = tmp_path / "a.log"
     log.touch()

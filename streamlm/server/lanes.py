@@ -27,7 +27,7 @@ def is_quick(body: bodies.Body, size: int, order: int) -> bool:
     """Whether a question is one look at the model, whose work is bounded by its few bytes whatever the model's size."""
     if size > _QUICK_BYTES:
         return False
-    if isinstance(body, bodies.Score | bodies.Prob | bodies.Rank):
+    if isinstance(body, bodies.Score | bodies.Prob | bodies.Rank | bodies.Perplexity | bodies.Filter):
         return _is_direct(body.smoothing, order)
     return isinstance(body, bodies.Count) and not body.lines
 

@@ -5,8 +5,6 @@ that holds a digit varies, and gives way to a placeholder. Numbers, ids and hash
 to be all digits.
 """
 
-import functools
-
 import numpy as np
 
 from streamlm.arrays import Array
@@ -19,13 +17,13 @@ from streamlm.text.scanning import (
     LETTER,
     MARK,
     UNSPACED,
+    Scanner,
     ascii_set,
     character,
     is_digit,
     packed,
     put_token,
     run_end,
-    scan,
     url_end,
 )
 
@@ -204,4 +202,4 @@ def _cut(text: bytes, size: int, kinds: Array, output: Array) -> int:
     return to - start_of(output)
 
 
-cut = functools.partial(scan, _cut, 6)
+cut = Scanner(_cut, 6).cut

@@ -1,9 +1,8 @@
-"""What the kernels of `words` and `log` share: kinds of character, and a way to run them.
+"""What the kernels of `words`, `log` and `chars` share: kinds of character, and a way to run them.
 
 In: UTF-8 lines that each end with LF, then padding. Out: the same lines with a space after each token.
 """
 
-import functools
 import sys
 from collections.abc import Callable
 
@@ -11,7 +10,7 @@ import numpy as np
 import regex
 
 from streamlm.arrays import Array
-from streamlm.native import copy_bytes, inline, load_byte, store
+from streamlm.native import copy_bytes, inline, load_byte, load_part, store
 from streamlm.text.scripts import KATAKANA_SET, UNSPACED_SET
 from streamlm.text.spaces import SEPARATORS
 
@@ -33,22 +32,25 @@ _SETS = {
 _PLANES = range(0x40000), range(0xE0000, 0xE1000)
 _PADDING = b"\n" * 8
 
-
-@functools.cache
-def _kinds() -> Array:
-    kinds = np.full(sys.maxunicode + 1, SYMBOL, np.uint8)
-    for points in _PLANES:
-        characters = np.arange(points.start, points.stop, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
-        for kind, members in _SETS.items():
-            for run in regex.finditer(f"[{members}]+", characters, regex.VERSION1):
-                kinds[points.start + run.start() : points.start + run.end()] = kind
-    return kinds
+Cut = Callable[[bytes, int, Array, Array], int]
 
 
-def scan(cut: Callable[[bytes, int, Array, Array], int], growth: int, text: bytes) -> bytes:
-    """Run a kernel that writes at most `growth` bytes for each that it reads."""
-    output = np.empty(growth * len(text) + 2 * len(_PADDING), np.uint8)
-    return output[: cut(text + _PADDING, len(text), _kinds(), output)].tobytes()
+class Scanner:
+    """Runs a kernel that writes at most `growth` bytes for each that it reads."""
+
+    def __init__(self, kernel: Cut, growth: int, sets: dict[int, str] = _SETS, other: int = SYMBOL) -> None:
+        """`sets` has each kind's characters, and those that it leaves out are of the kind `other`."""
+        self._kinds, self._growth = np.full(sys.maxunicode + 1, other, np.uint8), growth
+        for points in _PLANES:
+            text = np.arange(points.start, points.stop, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+            for kind, members in sets.items():
+                for run in regex.finditer(f"[{members}]+", text, regex.VERSION1):
+                    self._kinds[points.start + run.start() : points.start + run.end()] = kind
+        self._kernel = kernel
+
+    def cut(self, text: bytes) -> bytes:
+        output = np.empty(self._growth * len(text) + 2 * len(_PADDING), np.uint8)
+        return output[: self._kernel(text + _PADDING, len(text), self._kinds, output)].tobytes()
 
 
 def ascii_set(members: str) -> Array:
@@ -105,6 +107,15 @@ def url_end(at: int, kinds: Array) -> int:
             return end
         if not _NEVER_LAST_IN_URL[byte]:
             end = at
+
+
+_BOS, _EOS, _UNK, _UPPER_UNK = map(packed, ("<s>", "</s>", "<unk>", "<UNK>"))
+
+
+@inline
+def marker_size(at: int) -> int:
+    is_unknown = load_part(at, 5) == _UNK or load_part(at, 5) == _UPPER_UNK
+    return 3 * (load_part(at, 3) == _BOS) + 4 * (load_part(at, 4) == _EOS) + 5 * is_unknown
 
 
 @inline

@@ -4,11 +4,11 @@ import re
 
 # What `trie.tokens.split` cuts at, as the inside of a character set.
 SEPARATORS = r"\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
-SPACE, _ESCAPE = "␣", "␛"
+SPACE, ESCAPE = "␣", "␛"
 
 unbroken = re.compile(f"[^{SEPARATORS}]+")
-_hidden = re.compile(f"[{SEPARATORS}{SPACE}{_ESCAPE}]")
-_stand_in = re.compile(f"{SPACE}|{_ESCAPE}([0-3f][0-9a-f]{{3}})")
+_hidden = re.compile(f"[{SEPARATORS}{SPACE}{ESCAPE}]")
+_stand_in = re.compile(f"{SPACE}|{ESCAPE}([0-3f][0-9a-f]{{3}})")
 
 
 def tokens_of(tokenized: bytes) -> list[str]:
@@ -17,10 +17,10 @@ def tokens_of(tokenized: bytes) -> list[str]:
 
 def hide_spaces(token: str) -> str:
     """Different tokens stay different, because the stand-ins themselves are escaped."""
-    return _hidden.sub(lambda found: SPACE if found[0] == " " else f"{_ESCAPE}{ord(found[0]):04x}", token)
+    return _hidden.sub(lambda found: SPACE if found[0] == " " else f"{ESCAPE}{ord(found[0]):04x}", token)
 
 
 def show_spaces(token: str) -> str:
-    if SPACE not in token and _ESCAPE not in token:
+    if SPACE not in token and ESCAPE not in token:
         return token
     return _stand_in.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", token)

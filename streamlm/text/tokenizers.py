@@ -5,6 +5,7 @@ How a tokenizer cuts is part of the stored format: a model answers only for text
 
 import contextlib
 import functools
+import importlib
 import itertools
 import re
 import unicodedata
@@ -30,9 +31,22 @@ _FIRST_MASK = 0x100000
 _LONGEST_EVENT, _CACHED_EVENTS = 400, 1 << 14
 
 
+@functools.cache
+def _kernel_of(module: str) -> Callable[[bytes], bytes]:
+    """Imported late, so that the compiler loads only when it is needed."""
+    cut: Callable[[bytes], bytes] = importlib.import_module(f"streamlm.text.{module}").cut
+    return cut
+
+
 def _are_nfc(lines: Any) -> bool:
     # Line by line, because one doubtful mark makes the check normalize all that it is given.
     return all(map(_is_nfc, itertools.filterfalse(str.isascii, lines)))
+
+
+def _folded(line: str) -> str:
+    line = _nfc(line)
+    folded = line.casefold()
+    return line if folded == line else _nfc(folded)
 
 
 def _ready_made(tokens: Any) -> str:
@@ -118,12 +132,10 @@ class _Punctuated(Tokenizer):
 
 class _Words(_Punctuated):
     def _prepare(self, line: str) -> str:
-        return line.lower() if str.isascii(line) else _nfc(_nfc(line).casefold())
+        return line.lower() if str.isascii(line) else _folded(line)
 
     def _cut(self, text: bytes) -> bytes:
-        from streamlm.text import words  # the compiler loads only when it is needed
-
-        return words.cut(text)
+        return _kernel_of("words")(text)
 
     def prefix(self, text: str) -> str:
         return hide_spaces(self._prepare(text))
@@ -146,9 +158,7 @@ class _Log(_Punctuated):
         return line
 
     def _cut(self, text: bytes) -> bytes:
-        from streamlm.text import logs  # the compiler loads only when it is needed
-
-        text = logs.cut(text)
+        text = _kernel_of("logs")(text)
         for placeholder, _, holder in self._masks:
             text = text.replace(holder.encode(), placeholder.encode())
         return text
@@ -159,9 +169,7 @@ class _Characters(Tokenizer):
         return _nfc(line).rstrip("\r\n").lstrip("\ufeff")
 
     def _cut(self, text: bytes) -> bytes:
-        from streamlm.text import characters
-
-        return "\n".join(map(characters.rewrite, text.decode().split("\n"))).encode()
+        return _kernel_of("characters")(text)
 
     def line(self, line: Line) -> bytes:
         """A line of nothing but spaces is blank. In a fragment they are characters."""

@@ -1,7 +1,5 @@
 """The `words` tokenizer's kernel. It is given text that is already case-folded."""
 
-import functools
-
 from streamlm.arrays import Array
 from streamlm.layout import LINE_FEED
 from streamlm.native import inline, kernel, load_byte, load_part, start_of, store
@@ -15,17 +13,17 @@ from streamlm.text.scanning import (
     LETTER,
     MARK,
     UNSPACED,
+    Scanner,
     ascii_set,
     character,
     is_digit,
+    marker_size,
     packed,
     put_token,
     run_end,
-    scan,
     url_end,
 )
 
-_BOS, _EOS, _UNK = map(packed, ("<s>", "</s>", "<unk>"))
 _SCHEME_END, _WWW, _CURLY_APOSTROPHE, _JOINER = map(packed, ("://", "www.", "\u2019", "\u200d"))
 _IN_WORD, _IN_NUMBER, _IN_NAME, _BEFORE_NAME = map(ascii_set, ("'-", ".,:", ".-+", "@#"))
 _AT = ord("@")
@@ -81,11 +79,6 @@ def _cluster_end(at: int, kinds: Array) -> int:
         at = after
 
 
-@inline
-def _marker_size(at: int) -> int:
-    return 3 * (load_part(at, 3) == _BOS) + 4 * (load_part(at, 4) == _EOS) + 5 * (load_part(at, 5) == _UNK)
-
-
 @kernel
 def _cut(text: bytes, size: int, kinds: Array, output: Array) -> int:
     at, to = start_of(text), start_of(output)
@@ -101,12 +94,12 @@ def _cut(text: bytes, size: int, kinds: Array, output: Array) -> int:
             end = _word_end(at, kinds, stop)
         elif _BEFORE_NAME[load_byte(at)] and _starts_word(end, kinds):
             end = _name_end(end, kinds, stop)
-        elif _marker_size(at):
-            end = at + _marker_size(at)
+        elif marker_size(at):
+            end = at + marker_size(at)
         else:
             end = _cluster_end(at, kinds)
         to, at = put_token(to, at, end), end
     return to - start_of(output)
 
 
-cut = functools.partial(scan, _cut, 2)
+cut = Scanner(_cut, 2).cut

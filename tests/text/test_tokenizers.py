@@ -5,6 +5,7 @@ import unicodedata
 import uuid
 
 import pytest
+import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -83,6 +84,13 @@ def test_chars_are_graphemes_and_spaces():
     chars = tokenizer("chars")
     tokens = cut("chars", f"e\u0301\tน้ำ कि{FAMILY}␣\n")
     assert list(map(chars.readable, tokens)) == ["é", " ", "น้ำ", " ", "कि", FAMILY, "␣"]
+
+
+@given(st.text("a क\u094d\u093f\u0301\u200c\u200d\u0600\u1100\u1161\u11a8가각🇫␣␛") | st.text("a👍🏽\u200d\u200b🇫"))
+def test_chars_are_the_standards_clusters(line):
+    # A space or a stand-in always starts a token, even after a sign that the standard joins to what follows.
+    line = unicodedata.normalize("NFC", re.sub("\u0600+(?=[ ␣␛])", "", line))
+    assert list(map(tokenizer("chars").readable, cut("chars", line))) == regex.findall(r"\X", line)
 
 
 def test_chars_model_counts_spaces_but_not_blank_lines(path):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,24 +31,30 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Lines = str | Iterable[Line] | Reader
 
-_BLOCK_LINES = 2048
+_BLOCK_LINES, _BLOCK_CHARACTERS = 2048, 1 << 18
+_SAMPLED_LINES = 256
 _MOST_SCORERS = 32
+
+
+def _block_size(lines: list[Any]) -> int:
+    """Fewer lines if they are long. Each core gets a whole number of blocks, so that none is left to finish alone."""
+    sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
+    characters = sum(map(operator.length_hint, sample)) * len(lines) // max(len(sample), 1)
+    blocks = max(len(lines) / _BLOCK_LINES, characters / _BLOCK_CHARACTERS)
+    return len(lines) if blocks <= 1 else math.ceil(len(lines) / (math.ceil(blocks / cores()) * cores()))
 
 
 def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
     if isinstance(lines, Reader):
         return lines.blocks()
-    if isinstance(lines, list) and 0 < len(lines) <= _BLOCK_LINES:
-        return iter([lines.copy()])
+    if isinstance(lines, list):
+        size = _block_size(lines) or 1
+        return (lines[start : start + size] for start in range(0, len(lines), size))
     try:
         rest = iter([lines] if isinstance(lines, str) else lines)
     except TypeError:
         raise UsageError(f"text must be a str or an iterable of them, not {type(lines).__name__}") from None
-    size = _BLOCK_LINES
-    if isinstance(lines, list) and len(lines) > size:
-        # A whole number of blocks for each core, so that none is left to finish alone.
-        size = math.ceil(len(lines) / (math.ceil(len(lines) / size / cores()) * cores()))
-    return iter(lambda: list(itertools.islice(rest, size)), [])
+    return iter(lambda: list(itertools.islice(rest, _BLOCK_LINES)), [])
 
 
 def check_not_empty(view: View) -> None:
@@ -223,8 +230,8 @@ class Questions:
     def _streaming(self, lines: Lines, smoothing: str) -> Callable[..., Iterator[Any]]:
         """The `map` for the blocks of a stream. Reading ahead would hold back the answers to a pipe that goes quiet."""
         self._read(scorer_for, smoothing)
-        one_block = isinstance(lines, list) and len(lines) <= _BLOCK_LINES
-        return map if one_block or (isinstance(lines, Reader) and lines.may_wait) else in_parallel
+        one_line = isinstance(lines, list) and len(lines) <= 1
+        return map if one_line or (isinstance(lines, Reader) and lines.may_wait) else in_parallel
 
     def _rows(self, block: Sequence[Line], ends: int, smoothing: str, explain: bool) -> list[LineScore]:
         work = self._score_block(ends, smoothing, None, block) if explain else None

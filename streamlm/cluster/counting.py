@@ -42,7 +42,8 @@ _TASK_BYTES_BY_ORDER = 160 << 20
 def _closed_vocabulary(view: View) -> bytes | None:
     if view.manifest.closed_vocabulary is None:
         return None
-    return listing_of(word for word, _ in vocabulary(view, None, 0, sys.maxsize))
+    words, _ = vocabulary(view, None, 0, sys.maxsize)
+    return listing_of(words)
 
 
 def _test_for(listing: bytes, settings: Settings) -> Vocabulary:

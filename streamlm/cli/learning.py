@@ -93,5 +93,6 @@ def ingest(
         )
     show([learnt], as_json, lambda new: f"learnt {new.lines:,} lines, {new.tokens:,} tokens")
     if stop.signal and not reader.follow:
-        say("stopped by a signal; what was read is learnt, and the same command goes on with a file from there")
+        kept = "what was read is learnt" if scheduler is None else "what was committed is learnt"
+        say(f"stopped by a signal; {kept}, and the same command goes on with a file from there")
         sys.exit(128 + stop.signal)

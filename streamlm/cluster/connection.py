@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import functools
 import logging
+import pickle
 import threading
 import time
 import uuid
@@ -25,7 +26,7 @@ _ANSWER_SECONDS = 60
 _LOOK_SECONDS = 0.5
 _SILENT_SECONDS = 10.0
 _WORKERLESS_SECONDS = 120.0
-_SAME_RELEASE = "install the client's release of streamlm, with its cluster extra, on the scheduler and every worker"
+_SAME_RELEASE = "install the client's release of streamlm, with its cluster extra, on every worker"
 _log = logging.getLogger("streamlm")
 
 
@@ -42,6 +43,12 @@ def _on_worker(release: int, job: Callable[[], Any]) -> Any:
     return job()
 
 
+def _wrapped(job: Callable[[], Any]) -> Callable[[], Any]:
+    """A call that any Python can unpickle. A worker dies of a task that it cannot, as for lack of streamlm."""
+    sealed = pickle.dumps(functools.partial(_on_worker, _release(), job))
+    return lambda: pickle.loads(sealed)()
+
+
 @contextlib.contextmanager
 def _reporting() -> Iterator[None]:
     try:
@@ -52,7 +59,7 @@ def _reporting() -> Iterator[None]:
         raise ClusterError("one part of the input has killed several workers; give them more memory") from None
     except Exception as error:  # Dask passes on whatever the scheduler or a worker raised
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-        remedy = _SAME_RELEASE if "No module named" in cause or "deserializ" in cause else "see its logs, and run again"
+        remedy = _SAME_RELEASE if isinstance(error, ImportError) else "see its logs, and run again"
         raise ClusterError(f"the cluster failed ({cause}); {remedy}") from error
 
 
@@ -90,7 +97,7 @@ class Cluster:
     def submit(self, job: Callable[[], Any], worker: str | None, *, urgent: bool) -> "Future[Any]":
         with _reporting():
             future: Future[Any] = self._client.submit(
-                functools.partial(_on_worker, _release(), job),
+                _wrapped(job),
                 key=f"streamlm-{uuid.uuid4().hex}",
                 workers=worker,
                 priority=int(urgent),
@@ -115,8 +122,9 @@ class Cluster:
         while len(self.workers()) < max(1, sum(process.poll() is None for process in self._processes)):
             time.sleep(POLL_SECONDS)
         with _reporting():
-            call = functools.partial(_on_worker, _release(), job)
-            answers: dict[str, Any] = self._client.run(call, on_error="return", callback_timeout=_ANSWER_SECONDS)
+            answers: dict[str, Any] = self._client.run(
+                _wrapped(job), on_error="return", callback_timeout=_ANSWER_SECONDS
+            )
             for answer in answers.values():
                 if isinstance(answer, Exception) and not isinstance(answer, OSError):  # else it has just died
                     raise answer
@@ -144,11 +152,22 @@ class Cluster:
 
 
 def _client_of(address: str, *, direct: bool) -> Client:
+    connecting = concurrent.futures.Future[Client]()
+
+    def connect() -> None:
+        try:
+            if not address:  # for which Dask would start a cluster of its own kind
+                raise ValueError
+            options: Any = {"timeout": _CONNECT_SECONDS, "set_as_default": False, "direct_to_workers": direct}
+            connecting.set_result(Client(address, **options))
+        except Exception as error:
+            connecting.set_exception(error)
+
     try:
-        if not address:  # for which Dask would start a cluster of its own kind
-            raise ValueError
         with warnings.catch_warnings(action="ignore"):  # a table of every package whose version differs
-            return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=direct)
+            # Dask's own timeout does not cover a port that accepts and then says nothing.
+            threading.Thread(target=connect, daemon=True).start()
+            return connecting.result(2 * _CONNECT_SECONDS)
     except ValueError:
         raise UsageError(f"{address!r} is no scheduler's address; give one such as tcp://host:8786, or local") from None
     except Exception as error:

@@ -119,8 +119,9 @@ def _grouped(files: Iterable[Unread], task_bytes: int) -> Iterator[list[Unread]]
 
 
 def task_bytes_for(cluster: Cluster, files: list[str], most: int) -> int:
-    """As large as memory allows, so long as every thread has work."""
-    share = math.ceil((inputs.stored_bytes(files) or 0) / cluster.threads()) or most
+    """As large as memory allows, so long as every thread has as many tasks."""
+    size, threads = inputs.stored_bytes(files), cluster.threads()
+    share = math.ceil(size / (threads * math.ceil(size / threads / most))) if size else most
     return min(most, max(share, inputs.LEAST_TASK_BYTES))
 
 

@@ -9,7 +9,6 @@ import logging
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -38,10 +37,9 @@ class _Worker(_WithoutHttp, Worker):
 def started() -> Iterator[tuple[str, list["subprocess.Popen[bytes]"]]]:
     """The scheduler's address, and a worker process for each core."""
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="streamlm-", ignore_cleanup_errors=True))
-        options = {"host": _LOOPBACK, "port": 0, "dashboard": False, "local_directory": folder}
+        options = {"host": _LOOPBACK, "port": 0, "dashboard": False}
         address = stack.enter_context(SpecCluster(scheduler={"cls": _Scheduler, "options": options})).scheduler_address
-        command = [sys.executable, "-P", "-m", __name__, address, folder]
+        command = [sys.executable, "-P", "-m", __name__, address]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         workers = []
         for _ in range(cores()):
@@ -59,13 +57,13 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-async def _work(address: str, folder: str) -> None:
+async def _work(address: str) -> None:
     # No memory limit: Dask would count the pages of a mapped model against it.
-    async with _Worker(address, host=_LOOPBACK, nthreads=1, memory_limit=0, local_directory=folder) as worker:
+    async with _Worker(address, host=_LOOPBACK, nthreads=1, memory_limit=0) as worker:
         await worker.finished()
 
 
 if __name__ == "__main__":
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    asyncio.run(_work(*sys.argv[1:]))
+    asyncio.run(_work(sys.argv[1]))

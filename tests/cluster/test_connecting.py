@@ -62,6 +62,19 @@ def test_an_unreachable_scheduler_is_one_line_and_leaves_no_model(path, file):
     assert not path.exists()
 
 
+def test_a_port_that_says_nothing_is_given_up_on(chat, file, monkeypatch):
+    monkeypatch.setattr("streamlm.cluster.connection._CONNECT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(streamlm.ClusterError, match="cannot reach"):
+        chat.ingest(file, scheduler=f"127.0.0.1:{silent.getsockname()[1]}")
+
+
+def test_workers_with_another_release_are_refused(dask, chat, file, monkeypatch):
+    monkeypatch.setattr("streamlm.cluster.connection._release", lambda: 0)
+    with pytest.raises(streamlm.ClusterError, match="another release of streamlm; install"):
+        chat.ingest(file, scheduler=dask.client)
+    assert chat.stats().lines == 3
+
+
 def test_a_scheduler_that_goes_is_an_error(chat, file, tmp_path):
     def kill():
         wait_until(lambda: dask.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))

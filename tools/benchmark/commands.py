@@ -29,7 +29,7 @@ from tools.benchmark.serve import receive, request, server
 
 BATCH_LINES = 1000
 SAMPLES = 200
-# A call is repeated for this long, and one that takes longer is timed once.
+# A call is repeated for this long, and one that takes twice as long is timed once.
 PATIENCE_SECONDS = 0.25
 TOKEN = secrets.token_hex(16)
 
@@ -167,7 +167,7 @@ def typical(times: Iterable[float]) -> float:
     taken = []
     for time in times:
         taken.append(time)
-        if sum(taken[1:]) + time > PATIENCE_SECONDS or taken[0] > 8 * PATIENCE_SECONDS or len(taken) > SAMPLES:
+        if taken[0] > 2 * PATIENCE_SECONDS or sum(taken[1:]) > PATIENCE_SECONDS or len(taken) > SAMPLES:
             break
     return statistics.median(taken[1:] or taken)
 

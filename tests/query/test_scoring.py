@@ -92,3 +92,12 @@ def test_membership(chat):
 def test_a_question_without_an_answer_is_an_error(chat, question):
     with pytest.raises(streamlm.Error):
         question(chat)
+
+
+def test_long_lines_get_the_same_answers_alone_and_shared_among_blocks(chat):
+    lines = [" ".join(["I want to go"] * repeats) for repeats in (1, 300, 400, 9000, 2, 20_000)]
+    alone = [chat.score(line) for line in lines]
+    assert chat.score_many(lines).tolist() == alone
+    assert [row.log10 for rows in chat.score_blocks(lines) for row in rows] == alone
+    assert [sum(log10 for log10, _, _ in chat.full_scores(line)) for line in lines] == pytest.approx(alone)
+    assert chat.prob("to", lines[3] + " I want") == chat.prob("to", lines[0] + " I want")

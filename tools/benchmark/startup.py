@@ -19,8 +19,13 @@ def _run(*command: object, cache: Path | None = None) -> None:
 @click.command()
 @click.argument("text", type=FILE)
 @click.option("--rounds", default=11)
-@click.option("--first/--no-first", default=True, help="Also time each command once with an empty compile cache.")
-def startup(text: Path, rounds: int, first: bool) -> None:
+@click.option(
+    "--first",
+    default="ingest,prob,predict,watch",
+    show_default=True,
+    help="The commands to time once more, with an empty compile cache.",
+)
+def startup(text: Path, rounds: int, first: str) -> None:
     """Whole commands on a model of a small TEXT, beside importing NumPy."""
     with scratch() as folder:
         model = folder / "model.lm"
@@ -30,6 +35,7 @@ def startup(text: Path, rounds: int, first: bool) -> None:
             "stats": ["stats", model],
             "prob": ["prob", model, "the", "--context", "of"],
             "predict": ["predict", model, "of the"],
+            "watch": ["watch", folder / "log.lm", text, "--tokenizer", "log", "--again", "--threshold", 1],
         }
         jobs = {f"`{name}`": functools.partial(_run, *STREAMLM, *command) for name, command in commands.items()}
         for job in jobs.values():
@@ -39,6 +45,6 @@ def startup(text: Path, rounds: int, first: bool) -> None:
         header("Command", "Warm", "Ratio", "With nothing compiled")
         for number, (name, taken) in enumerate(warm.items()):
             cold = ""
-            if first and name in jobs:
+            if name.strip("`") in first.split(","):
                 cold = f"{seconds(functools.partial(jobs[name], cache=folder / f'cache-{number}')):.1f} s"
             row(name, f"{taken * 1000:.0f} ms", f"{taken / warm[baseline]:.1f}x", cold)

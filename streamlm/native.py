@@ -64,12 +64,11 @@ def _pointer(builder: Any, at: Any, to: Any = _BYTE) -> Any:
     return builder.inttoptr(at, to.as_pointer())
 
 
-def _emit_prefetch(builder: Any, at: Any) -> None:
+def _emit_prefetch(locality: int, builder: Any, at: Any) -> None:
     signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
     function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], signature)
-    # What is fetched is read once and soon. Keeping it out of the larger caches leaves them to the page tables.
-    read, briefly, data = _INT32(0), _INT32(0), _INT32(1)
-    builder.call(function, [_pointer(builder, at), read, briefly, data])
+    read, data = _INT32(0), _INT32(1)
+    builder.call(function, [_pointer(builder, at), read, _INT32(locality), data])
 
 
 def _emit_equal_lanes(builder: Any, at: Any, value: Any) -> Any:
@@ -94,6 +93,10 @@ store: Callable[[int, int], None] = _operation(
 store_32: Callable[[int, int], None] = _operation(
     types.void, 2, lambda b, at, value: b.store(b.trunc(value, _INT32), _pointer(b, at, _INT32), align=1)
 )
+# exchange(at, value) stores eight aligned bytes and returns what was there, as one step that other threads respect.
+exchange: Callable[[int, int], int] = _operation(
+    types.int64, 2, lambda b, at, value: b.atomic_rmw("xchg", _pointer(b, at, _INT64), value, "acq_rel")
+)
 load_byte: Callable[[int], int] = _operation(types.int64, 1, lambda b, at: b.zext(b.load(_pointer(b, at)), _INT64))
 copy_bytes: Callable[[int, int, int], None] = _operation(
     types.void, 3, lambda b, to, source, size: cgutils.raw_memcpy(b, _pointer(b, to), _pointer(b, source), size, 1)
@@ -101,7 +104,9 @@ copy_bytes: Callable[[int, int, int], None] = _operation(
 _zero_bytes = _operation(types.void, 2, lambda b, at, size: cgutils.memset(b, _pointer(b, at), size, 0))
 # equal_lanes(at, value) has bit i set if the i-th of the LANES 32-bit numbers at an address equals the value.
 equal_lanes: Callable[[int, int], int] = _operation(types.int64, 2, _emit_equal_lanes)
-prefetch: Callable[[int], None] = _operation(types.void, 1, _emit_prefetch)
+# Most of what is fetched is read once and soon. Keeping it out of the larger caches leaves them to the page tables.
+prefetch: Callable[[int], None] = _operation(types.void, 1, functools.partial(_emit_prefetch, 0))
+prefetch_to_keep: Callable[[int], None] = _operation(types.void, 1, functools.partial(_emit_prefetch, 3))
 shift_right: Callable[[int, int], int] = _operation(types.int64, 2, lambda b, value, bits: b.lshr(value, bits))
 # Numba's `+` and `*` tell LLVM that they never overflow.
 wrapping_add: Callable[[int, int], int] = _operation(types.int64, 2, lambda b, x, y: b.add(x, y))

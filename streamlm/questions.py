@@ -31,25 +31,28 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Lines = str | Iterable[Line] | Reader
 
-_BLOCK_LINES, _BLOCK_CHARACTERS = 2048, 1 << 18
+_BLOCK_LINES, _BLOCK_CHARACTERS = 2048, 1 << 19
+_CHARACTERS_PER_LINE = 32  # what a line costs besides its text
 _SAMPLED_LINES = 256
 _MOST_SCORERS = 32
 
 
-def _block_size(lines: list[Any]) -> int:
-    """Fewer lines if they are long. Each core gets a whole number of blocks, so that none is left to finish alone."""
+def _blocks_of_list(lines: list[Any]) -> Iterator[Sequence[Line]]:
+    """Fewer lines if they are long. Towards the end blocks get smaller, so that no core is left to finish alone."""
     sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
-    characters = sum(map(operator.length_hint, sample)) * len(lines) // max(len(sample), 1)
-    blocks = max(len(lines) / _BLOCK_LINES, characters / _BLOCK_CHARACTERS)
-    return len(lines) if blocks <= 1 else math.ceil(len(lines) / (math.ceil(blocks / cores()) * cores()))
+    usual_length = sum(map(operator.length_hint, sample)) / max(len(sample), 1) + _CHARACTERS_PER_LINE
+    most, start = math.ceil(_BLOCK_CHARACTERS / usual_length), 0
+    while start < len(lines):
+        size = most if len(lines) <= most else max(min(most, (len(lines) - start) // (2 * cores())), most // 8, 1)
+        yield lines[start : start + size]
+        start += size
 
 
 def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
     if isinstance(lines, Reader):
         return lines.blocks()
     if isinstance(lines, list):
-        size = _block_size(lines) or 1
-        return (lines[start : start + size] for start in range(0, len(lines), size))
+        return _blocks_of_list(lines)
     try:
         rest = iter([lines] if isinstance(lines, str) else lines)
     except TypeError:
@@ -200,8 +203,11 @@ class Questions:
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
         ends = BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
-        log10: float = self._read_with(_log10, (self._tokenizer.line(line), ends, smoothing))
-        return log10
+        # Each call of Python's costs as much as scoring a word, so the usual line takes the shortest way.
+        as_it_is = type(line) is str and line.isascii() and self._tokenizer.keeps_ascii
+        text = line.encode() if as_it_is else self._tokenizer.line(line)  # type: ignore[union-attr]
+        log10: float = self._read_with(_log10, (text, ends, smoothing))
+        return log10 if log10 == log10 else float(self._block_sums(ends, smoothing, None, [line])["log10"][0])
 
     def full_scores(
         self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING

@@ -74,7 +74,7 @@ class BriefScorer(Scorer):
                 out = self._spare_columns.pop()
             except IndexError:
                 out = _Columns(self.plan.borrow_desk(), _BRIEF_BYTES, _BRIEF_BYTES)
-        self._score(text + PADDING, ends, self.plan.address, out.address)
+        self._score(out.address, text + PADDING, ends)
         answer = read(out)
         if len(text) > _BRIEF_BYTES:
             self.plan.spare_desks.append(desk)

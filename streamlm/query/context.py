@@ -39,7 +39,7 @@ def _gather_context(
     position = min(length, work.plan[0].order - 1)
     last = tokens[length]
     last.id, last.place, last.known = BOS, length, True
-    gather(work, start_of(text), tokens[length - position : length + 1])
+    gather(work, start_of(text), tokens[length - position : length + 1], False)
     depth = seen_levels(work, position, position + 1)
     prepare(work, position, position + 1)
     return position, depth

@@ -1,74 +1,114 @@
 """Gather what the runs know of each token, for every length of context. All estimators start from this."""
 
-from streamlm.arrays import Array, Record, Records
+import numpy as np
+
+from streamlm.arrays import Array, Records
+from streamlm.layout import FIRST_WORD
 from streamlm.native import clear, inline, routine
+from streamlm.query.frequent import recall, remember, word_at, word_facts, word_node
 from streamlm.query.plan import Work
 from streamlm.trie.node import copy_totals, open_node, point_at, read_totals
 from streamlm.trie.search import BLOCK, aim, match
 from streamlm.trie.walk import enter
-from streamlm.trie.words import identify
 
 
 @inline
-def _extend(tokens: Records, probes: Records, facts: Records, nodes: Array, go_on: bool) -> int:
-    """Look each probe's token up in its context. Each n-gram found becomes the context of the token after it."""
-    for number in range(len(probes)):
-        probe = probes[number]
-        open_node(probe)
-        aim(probe, probe, tokens[probe.owner].id)
-        read_totals(probe, facts[probe.owner])
-    found = 0
+def _follow(tokens: Records, probes: Records, facts: Records, nodes: Array, go_on: bool) -> int:
+    """Finish each probe's search for its token. Each n-gram found becomes the context of the token after it."""
+    found, last = 0, len(tokens) - 1 if go_on else 0
     for number in range(len(probes)):
         probe = probes[number]
         position = probe.owner
         raw, adjusted, child = match(probe)
         if child >= 0:
             facts[position].raw, facts[position].adjusted, nodes[position] = raw, adjusted, child
-            if go_on and position + 1 < len(tokens) and tokens[position + 1].place:
-                point_at(probes[found], probe.pieces, child)
-                probes[found].owner = position + 1
+            if position < last and tokens[position + 1].place:
+                point_at(probes[np.uint64(found)], probe.pieces, child)
+                probes[np.uint64(found)].owner = position + 1
                 found += 1
     return found
 
 
 @inline
-def _same_totals(one: Record, other: Record) -> bool:
-    """For roots, which are never pruned."""
-    sums = one.raw_total ^ other.raw_total | one.adjusted_total ^ other.adjusted_total
-    return sums | one.ones ^ other.ones | one.twos ^ other.twos | one.more ^ other.more == 0  # type: ignore[no-any-return]
+def _open_contexts(tokens: Records, probes: Records, facts: Records) -> None:
+    for number in range(len(probes)):
+        probe = probes[number]
+        open_node(probe)
+        aim(probe, probe, tokens[probe.owner].id)
+        read_totals(probe, facts[probe.owner])
+
+
+@inline
+def _aim_at_bigrams(work: Work, tokens: Records, run: int) -> int:
+    """Start a search for each pair of neighbours whose words a run has. Returns how many."""
+    cache, probes, nodes = work.desk[0].words, work.probes, work.nodes[0, run]
+    count = before = 0
+    for position in range(len(tokens)):
+        end = nodes[position] = word_node(word_at(cache, position), run).end
+        probes[np.uint64(count)].owner = position
+        count += (before != 0) & (end != 0) & (tokens[position].place != 0)
+        before = end
+    pieces = work.runs[run].pieces
+    for number in range(count):
+        probe = probes[number]
+        node = word_node(word_at(cache, probe.owner - 1), run)
+        probe.pieces, probe.start = pieces, node.start
+        probe.tag, probe.size, probe.homes = node.tag, node.size, node.homes
+        aim(probe, probe, tokens[probe.owner].id)
+    return count
+
+
+@inline
+def _fill_root_totals(work: Work) -> None:
+    """They are the same for every token, so they stay from block to block."""
+    root, newest = work.probes[BLOCK], work.runs[len(work.runs) - 1]
+    point_at(root, newest.pieces, newest.size)
+    open_node(root)
+    read_totals(root, work.evidence[0, 0])
+    for position in range(1, BLOCK):
+        copy_totals(work.evidence[0, 0], work.evidence[0, position])
+    work.desk[0].stamp = work.plan[0].stamp
 
 
 @routine
-def gather(work: Work, text: int, tokens: Records) -> None:
+def gather(work: Work, text: int, tokens: Records, goes_on: bool) -> None:
     """Fill `evidence[n, t]` with the FACTS of token t after the n tokens before it: its counts, that context's totals.
 
-    Takes at most BLOCK tokens, and turns unknown words into <unk>. A newer run overwrites what an older one said.
+    Takes 1 to BLOCK tokens, and turns unknown words into <unk>. A newer run overwrites what an older one said.
+    If it `goes_on`, the first token is the last of the full block before, and is there only to hand on its contexts.
     """
     runs, evidence, probes, nodes = work.runs, work.evidence, work.probes, work.nodes
-    length, order = len(tokens), len(evidence)
-    identify(text, tokens, runs, probes, evidence[0], nodes[0], True)
-    root, unigrams = probes[BLOCK], evidence[0]  # `identify` leaves it at the newest root
-    read_totals(root, unigrams[0])
-    # They are the same for every token, and usually still there from the block before.
-    if not _same_totals(unigrams[0], unigrams[BLOCK - 1]):
-        for position in range(1, BLOCK):
-            copy_totals(unigrams[0], unigrams[position])
-    for level in range(1, order):
+    length, order, cache, stamp = len(tokens), len(evidence), work.desk[0].words, work.plan[0].stamp
+    if work.desk[0].stamp != stamp:
+        _fill_root_totals(work)
+    recall(cache, stamp, text, tokens, runs, probes)
+    for position in range(length):
+        token, word, facts = tokens[position], word_facts(word_at(cache, position)), evidence[0, position]
+        token.id, facts.raw, facts.adjusted = word.id, word.raw, word.adjusted
+        token.known |= word.id >= FIRST_WORD
+    for position in range(length if order > 1 else 0):
+        facts = evidence[1, position]
+        copy_totals(word_facts(word_at(cache, max(position - 1, 0))), facts)
+        facts.raw = facts.adjusted = 0
+        facts.raw_total *= min(position, tokens[position].place) > 0
+    for level in range(2, order):
         for position in range(length):
             facts = evidence[level, position]
             facts.raw = facts.adjusted = facts.raw_total = facts.adjusted_total = 0
-    clear(nodes[1 : order - 1])
-    for run in range(len(runs) if order > 1 else 0):
-        count = 0
-        for position in range(1, length):
-            end = nodes[0, run, position - 1]
-            point_at(probes[count], runs[run].pieces, end)
-            probes[count].owner = position
-            count += (end > 0) & (tokens[position].place != 0)
+    for run in range(len(runs)):
+        count = _aim_at_bigrams(work, tokens, run)
         for level in range(1, order):
-            if count == 0:
-                break
-            count = _extend(tokens, probes[:count], evidence[level], nodes[level, run], level + 1 < order)
+            ends, is_context = nodes[level, run], level + 1 < order
+            handed_on = ends[BLOCK - 1] if goes_on and is_context else 0
+            clear(ends)
+            count = _follow(tokens, probes[:count], evidence[level], ends, is_context)
+            if handed_on:
+                point_at(probes[count], runs[run].pieces, handed_on)
+                ends[0], probes[count].owner = handed_on, 1
+                count += 1
+            if count:
+                _open_contexts(tokens, probes[:count], evidence[level + 1])
+    remember(cache, stamp, len(runs))
 
 
 @inline

@@ -37,7 +37,7 @@ def _weigh(plan_at: int, desk_at: int, words: Array, tokens: Records, logs: Arra
             for place in range(width):
                 token = tokens[row * width + place]
                 token.id, token.place, token.known = words[first + row, place] if place < length else BOS, place, True
-        gather(work, 0, tokens[: rows * width])
+        gather(work, 0, tokens[: rows * width], False)
         prepare(work, 0, rows * width)
         for row in range(rows):
             last = row * width + length - 1

@@ -3,6 +3,7 @@
 Passing a kernel an array costs more than scoring a word does, so kernels take these two by address.
 """
 
+import itertools
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from streamlm.errors import UsageError
 from streamlm.layout import RAW_TALLY, RUN
 from streamlm.limits import MAX_ORDER
 from streamlm.native import array_at, inline
+from streamlm.query.frequent import WordCache
 from streamlm.smoothing import KATZ_LIMIT, Kind, Smoothing, katz_discounts, kneser_ney_discounts
 from streamlm.store.manifest import Manifest
 from streamlm.trie.node import CURSOR, ENTRY, FACTS
@@ -20,7 +22,7 @@ from streamlm.trie.search import BLOCK
 TOP_COUNT = KATZ_LIMIT + 1  # counts from here up share a discount
 _MOST_MEMO_BITS = 20
 _PLAN = record(
-    fields("i8", "order runs run_count kind vocabulary memo memo_slots"),
+    fields("i8", "stamp order runs run_count kind vocabulary memo memo_slots"),
     fields("f8", "base"),  # every word's probability before the unigrams have their say
     fields("f8", "unseen_carry"),  # what a context that was never seen does to the probability
     fields("f8", "unknown_base unknown_share"),  # for <unk>, which may stand for many words
@@ -32,8 +34,8 @@ _PLAN = record(
 # Katz's two figures for a context: what is added to its total, and its back-off weight. Then sums over its followers:
 # of their discounts, and of their discounts and counts in the shorter context.
 _KATZ = record(fields("f8", "spare backoff taken taken_below"), fields("i8", "covered"))
-_DESK = record(fields("i8", "evidence trial katz probes entries nodes cursors"))
-_SPARE_DESK_RUNS = 32
+_DESK = record(fields("i8", "evidence trial katz probes entries nodes cursors words stamp"))
+_stamps = itertools.count(1)
 
 
 class Counts(Protocol):
@@ -45,6 +47,7 @@ class Counts(Protocol):
 
 class Work(NamedTuple):
     plan: Records  # just one; Numba cannot return a record in a tuple
+    desk: Records  # just one; `stamp` is that of the plan that last used it
     runs: Records
     evidence: Records  # FACTS by [level, position in the block]
     trial: Records  # the same, for words tried in one context
@@ -60,6 +63,7 @@ def open_work(plan_at: int, desk_at: int) -> Work:
     plan, desk = array_at(plan_at, (1,), _PLAN)[0], array_at(desk_at, (1,), _DESK)[0]
     return Work(
         array_at(plan_at, (1,), _PLAN),
+        array_at(desk_at, (1,), _DESK),
         array_at(plan.runs, (plan.run_count,), RUN),
         array_at(desk.evidence, (plan.order, BLOCK), FACTS),
         array_at(desk.trial, (plan.order, BLOCK), FACTS),
@@ -82,7 +86,8 @@ class Desk:
             np.empty(MAX_ORDER * runs * BLOCK, np.int64),
             np.empty(2 * runs, CURSOR),
         )
-        self._header = np.array([tuple(map(address, self._buffers))], _DESK)
+        self._words = WordCache(runs)
+        self._header = np.array([(*map(address, self._buffers), self._words.address, 0)], _DESK)
         self.address = address(self._header)
 
 
@@ -130,12 +135,12 @@ class Plan:
         self.address, plan = address(self._record), self._record[0]
         plan["order"], plan["kind"], plan["vocabulary"] = self.order, self.kind, manifest.vocabulary
         plan["runs"], plan["run_count"], plan["memo"] = address(self.runs), len(self.runs), address(self._memo)
-        plan["memo_slots"] = slots
+        plan["memo_slots"], plan["stamp"] = slots, next(_stamps)
         # Katz gives all unknown words together their Good-Turing share, however many they are.
         _fill_estimator(plan, manifest, smoothing, manifest.vocabulary if is_katz else padded)
         plan["unknown_share"] = 1 / (padded - manifest.vocabulary + 1)
         plan["unknown_base"] = plan["base"] * (plan["unknown_share"] if is_katz else 1)
-        self.desk_runs = -(-len(self.runs) // _SPARE_DESK_RUNS) * _SPARE_DESK_RUNS
+        self.desk_runs = 1 << (len(self.runs) - 1).bit_length()
         self.spare_desks = _spare_desks.setdefault(self.desk_runs, [])
 
     def borrow_desk(self) -> Desk:

@@ -1,5 +1,6 @@
 """Score text: cut it, gather its tokens' evidence and estimate, a block of tokens at a time."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -8,7 +9,7 @@ import numpy as np
 
 from streamlm.arrays import Record, Records, address, fields, line_count, record
 from streamlm.layout import BOS, LINE_FEED, MARKERS, UNK
-from streamlm.native import array_at, inline, kernel, load_byte, machine_code, routine, start_of
+from streamlm.native import array_at, exchange, inline, kernel, load_byte, machine_code, routine, start_of
 from streamlm.query.estimators import KNESER_NEY, estimate, prepare
 from streamlm.query.evidence import gather
 from streamlm.query.plan import Desk, Plan, Work, open_work
@@ -19,12 +20,12 @@ from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
 # `count` and `context_total` are those of the longest n-gram that the token's place in its line allows.
 SCORED = record(fields("f8", "probability"), fields("i8", "count context_total"), fields("i4", "matched"))
 LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
-_WORKSPACE = record(fields("i8", "desk capacity stretch line_count tokens scored line_ends lines"))
-# What a spare workspace, kept for calls with one line, has room for.
-_SMALL_TOKENS = 4096
-_SMALL_LINE_BYTES = 2 * (_SMALL_TOKENS - most_tokens(0, 1))
+# With room for `text`, a workspace is shared by all threads: it takes one bare line, and is `taken` meanwhile.
+_WORKSPACE = record(fields("i8", "taken text desk capacity stretch line_count tokens scored line_ends lines"))
+_SHARED_LINE_BYTES = 8192
+_SPACE = 0x20
 # Where only lines' sums are wanted, text is taken a stretch at a time, so that its tokens stay in the nearest cache.
-_STRETCH_BYTES, _WHOLE = 1024, 1 << 40
+_STRETCH_BYTES, _WHOLE = 2048, 1 << 40
 _TINY = 1e-60
 
 
@@ -73,10 +74,9 @@ def _estimate_block(work: Work, tokens: Records, scored: Records, first: int) ->
 def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_counts: bool) -> None:
     done = 0
     while done < len(tokens):
-        # A block that starts inside a line takes the context along.
-        start = done - min(tokens[done].place, work.plan[0].order - 1)
+        start = done - (tokens[done].place > 0)
         stop = min(start + BLOCK, len(tokens))
-        gather(work, text, tokens[start:stop])
+        gather(work, text, tokens[start:stop], start < done)
         _estimate_block(work, tokens[start:stop], scored[start:stop], done - start)
         for position in range(done, stop if with_counts else done):
             longest = work.evidence[min(tokens[position].place, work.plan[0].order - 1), position - start]
@@ -84,14 +84,28 @@ def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_
         done = stop
 
 
+@inline
+def _lay_out(line: bytes, room_at: int) -> int:
+    """Copy a line as `split` takes it, with a line break inside it as a space. Returns its size."""
+    source, room = array_at(start_of(line), (len(line),), np.uint8), array_at(room_at, (len(line) + 1,), np.uint8)
+    for at in range(len(source)):
+        room[at] = _SPACE if source[at] == LINE_FEED else source[at]
+    room[len(line)] = LINE_FEED
+    return len(room)
+
+
 @kernel
-def _score(text: bytes, ends: int, plan_at: int, workspace_at: int) -> float:
-    """Fill the workspace. Returns the first line's log10, which is all that a caller with one line needs."""
+def _score(plan_at: int, workspace_at: int, text: bytes, ends: int) -> float:
+    """Fill the workspace. Returns the first line's log10, or NaN if a shared workspace cannot take the line."""
     out = array_at(workspace_at, (1,), _WORKSPACE)[0]
-    work, room = open_work(plan_at, out.desk), (out.capacity,)
+    at, size = start_of(text), len(text) - len(PADDING)
+    if out.text:
+        if len(text) > _SHARED_LINE_BYTES or exchange(workspace_at, 1):
+            return math.nan
+        at, size = out.text, _lay_out(text, out.text)
+    work, room, end = open_work(plan_at, out.desk), (out.capacity,), at + size
     tokens, scored = array_at(out.tokens, room, TOKEN), array_at(out.scored, room, SCORED)
     line_ends, lines = array_at(out.line_ends, room, np.int32), array_at(out.lines, room, LINE)
-    at, end = start_of(text), start_of(text) + len(text) - len(PADDING)
     out.line_count = 0
     while at < end:
         stop = min(at + out.stretch, end)
@@ -104,7 +118,9 @@ def _score(text: bytes, ends: int, plan_at: int, workspace_at: int) -> float:
             start = line_ends[number]
             out.line_count += 1
         at = stop
-    return lines[0].log10 if out.line_count else 0.0
+    log10: float = lines[0].log10 if out.line_count else 0.0
+    exchange(workspace_at, 0)
+    return log10
 
 
 class Workspace:
@@ -115,7 +131,7 @@ class Workspace:
         self.tokens, self.scored = np.empty(tokens, TOKEN), np.empty(tokens, SCORED)
         self.line_ends, self.lines = np.empty(lines, np.int32), np.empty(lines, LINE)
         buffers = self.tokens, self.scored, self.line_ends, self.lines
-        self._header = np.array([(desk.address, tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
+        self._header = np.array([(0, 0, desk.address, tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
         self.address = address(self._header)
 
     def trim(self) -> None:
@@ -140,32 +156,29 @@ class Workspace:
         return [tokens[start + opens[start] : end] for start, end in itertools.pairwise([0, *ends])]
 
 
-# For calls with one line, by the number of runs that the desk has room for.
-_spare_buffers: dict[int, list[Workspace]] = {}
+class _SharedWorkspace(Workspace):
+    def __init__(self, runs: int) -> None:
+        size = _SHARED_LINE_BYTES + 1
+        super().__init__(Desk(runs), most_tokens(size, 1), 1, stretch=size)
+        self._room = np.zeros(size + len(PADDING), np.uint8)
+        self._header["text"] = address(self._room)
+
+
+_shared_workspace = functools.cache(_SharedWorkspace)
 
 
 class Scorer:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self._plan_at = plan, plan.address
-        self._score = machine_code(_score, b"", 0, 0, 0)
-        self._spare = _spare_buffers.setdefault(plan.desk_runs, [])
+        self.plan, self._shared = plan, _shared_workspace(plan.desk_runs)
+        self._score = functools.partial(machine_code(_score, 0, 0, b"", 0), plan.address)
+        # log10(line, ends) runs no Python. It gives NaN for a long line, or while another thread is in it.
+        self.log10: Callable[[bytes, int], float] = functools.partial(self._score, self._shared.address)
 
     def score(self, text: bytes, ends: int, *, sums_only: bool = False) -> Workspace:
         """Everything about lines that each end with LF, or only their LINE records."""
         lines, desk = line_count(text), self.plan.borrow_desk()
         out = Workspace(desk, most_tokens(len(text), lines), lines, text, _STRETCH_BYTES if sums_only else _WHOLE)
-        self._score(text + PADDING, ends, self.plan.address, out.address)
+        self._score(out.address, text + PADDING, ends)
         self.plan.spare_desks.append(desk)
         out.trim()
         return out
-
-    def log10(self, line: bytes, ends: int) -> float:
-        if len(line) > _SMALL_LINE_BYTES:
-            return float(self.score(line, ends).lines["log10"][0])
-        try:
-            out = self._spare.pop()
-        except IndexError:
-            out = Workspace(self.plan.borrow_desk(), _SMALL_TOKENS, 1, stretch=_SMALL_LINE_BYTES)
-        log10: float = self._score(line + PADDING, ends, self._plan_at, out.address)
-        self._spare.append(out)
-        return log10

@@ -184,8 +184,10 @@ class Store:
             if not self._open:
                 self._pass_gate()
             try:
-                txn, view = self._environment.begin(None, None, False, True), self._view  # True is `buffers`
+                txn, view = self._environment.begin(), self._view
                 if view is None or view.commit != txn.id():
+                    txn = None
+                    txn = self._environment.begin(buffers=True)
                     view = self._view_of(txn)
                 return job(view, argument)
             except lmdb.Error as error:

@@ -1,10 +1,12 @@
 import math
+import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import streamlm
 from reference import Reference
-from support import prose
+from support import add_as_runs, prose, scratch_model
 
 
 def test_kneser_ney_by_hand(path):
@@ -101,3 +103,26 @@ def test_long_lines_get_the_same_answers_alone_and_shared_among_blocks(chat):
     assert [row.log10 for rows in chat.score_blocks(lines) for row in rows] == alone
     assert [sum(log10 for log10, _, _ in chat.full_scores(line)) for line in lines] == pytest.approx(alone)
     assert chat.prob("to", lines[3] + " I want") == chat.prob("to", lines[0] + " I want")
+
+
+def test_one_line_at_a_time_from_many_threads(path):
+    text = [*prose(300), "a\nb", "w1 " * 4000]
+    with streamlm.open(path, write=True) as model, ThreadPoolExecutor(4) as pool:
+        model.add(prose(500, seed=1))
+        assert list(pool.map(model.score, text * 20)) == model.score_many(text * 20).tolist()
+
+
+def test_remembered_words_are_those_of_the_model_and_commit_asked(twins):
+    """Words that start alike, share a hash, or are too long to be remembered."""
+    words = [*twins[0], "abcdefgh", "abcdefghi", "abcdefghijklmno", "abcdefghijklmnop", "abcdefghijklmnoq", "a"]
+    chance = random.Random(0)
+    with scratch_model(order=3) as one, scratch_model(order=3) as other:
+        learnt = {one: [], other: []}
+        for step in range(2, 14):
+            for model, text in learnt.items():
+                text.append(" ".join(chance.choices(words[:step], k=6)))
+                add_as_runs(model, [text[-1:]])
+            line = " ".join(chance.choices(words, k=100))
+            for model, text in [*learnt.items()] * 2:
+                expected = sum(map(math.log10, Reference(text, 3).token_probs(line)))
+                assert model.score(line) == pytest.approx(expected, rel=1e-10)

@@ -13,6 +13,7 @@ from streamlm.arrays import Array
 from streamlm.native import copy_bytes, inline, load_byte, load_part, store
 from streamlm.text.scripts import KATAKANA_SET, UNSPACED_SET
 from streamlm.text.spaces import SEPARATORS
+from streamlm.text.utf8 import code_point
 
 LETTER, DIGIT, MARK, BLANK, SYMBOL, EMOJI, FLAG_HALF, UNSPACED, LEADING_VOWEL, KATAKANA = range(10)
 # Where sets overlap, the later one holds. What none names is a SYMBOL.
@@ -66,13 +67,8 @@ def packed(text: str) -> int:
 @inline
 def character(at: int, kinds: Array) -> tuple[int, int]:
     """The kind of the character at an address, and the address after it."""
-    point, size = load_byte(at), 1
-    if point >= 0x80:
-        size = 2 + (point >= 0xE0) + (point >= 0xF0)
-        point &= 0x7F >> size
-        for offset in range(1, size):
-            point = point << 6 | load_byte(at + offset) & 0x3F
-    return kinds[point], at + size
+    point, after = code_point(at)
+    return kinds[point], after
 
 
 @inline

@@ -6,7 +6,6 @@ How a tokenizer cuts is part of the stored format: a model answers only for text
 import contextlib
 import functools
 import importlib
-import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -25,7 +24,8 @@ from streamlm.text.spaces import hide_spaces, show_spaces, tokens_of, unbroken
 Line = str | Sequence[str]
 
 _nfc = functools.partial(unicodedata.normalize, "NFC")
-_is_nfc = functools.partial(unicodedata.is_normalized, "NFC")
+# Little text is normalized sooner than a kernel is called, but not in the scripts of India, which this byte starts.
+_LITTLE_BYTES, _INDIC_BYTE = 4096, 0xE0
 # Private-use characters hold the places of masks, so that no later mask or rule can match inside one.
 _FIRST_MASK = 0x100000
 _LONGEST_EVENT, _CACHED_EVENTS = 400, 1 << 14
@@ -38,15 +38,27 @@ def _kernel_of(module: str) -> Callable[[bytes], bytes]:
     return cut
 
 
-def _are_nfc(lines: Any) -> bool:
-    # Line by line, because one doubtful mark makes the check normalize all that it is given.
-    return all(map(_is_nfc, itertools.filterfalse(str.isascii, lines)))
+@functools.cache
+def _normalizer() -> Callable[[bytes], bytes]:
+    from streamlm.text.normalizing import normalized
+
+    return normalized
+
+
+def _encoded_nfc(text: str) -> bytes:
+    encoded = text.encode()
+    if len(encoded) == len(text):
+        return encoded
+    if len(encoded) > _LITTLE_BYTES or _INDIC_BYTE in encoded:
+        return _normalizer()(encoded)
+    normal = _nfc(text)
+    return encoded if normal is text else normal.encode()
 
 
 def _folded(line: str) -> str:
-    line = _nfc(line)
+    """Normalizing first matters only to the iota subscript, which folds to an iota (Unicode, section 3.13)."""
     folded = line.casefold()
-    return line if folded == line else _nfc(folded)
+    return _nfc(line).casefold() if "\N{GREEK SMALL LETTER IOTA}" in folded else folded
 
 
 def _ready_made(tokens: Any) -> str:
@@ -65,8 +77,8 @@ def _unless_blank(line: Line) -> Line:
 class Tokenizer:
     """`Tokenizer(settings)` gives the one that the settings name. This class is `space`, and the base of the rest."""
 
-    # A line is rewritten in two steps: in Python by itself, and then as UTF-8 in a block with others.
-    _prepare: Callable[[str], str] = staticmethod(_nfc)
+    # A line is rewritten in Python by itself, and then normalized and cut as UTF-8 in a block with others.
+    _prepare: Callable[[str], str] | None = None
     _cut: Callable[[bytes], bytes] | None = None
     keeps_ascii = False  # whether kernels can take an ASCII line as it is
 
@@ -84,13 +96,13 @@ class Tokenizer:
     def line(self, line: Line) -> bytes:
         """One line, ending with LF. A line break inside it separates words."""
         if not isinstance(line, str):
-            line, cut = _ready_made(line), None
+            line, cut, as_it_is = _ready_made(line), None, True
         else:
-            prepare, cut = self._prepare, self._cut
-            if not (prepare is _nfc and line.isascii()):
-                line = prepare(line)
+            line = self._prepare(line) if self._prepare else line
+            cut, as_it_is = self._cut, line.isascii()
         try:
-            text = (line.replace("\n", " ") + "\n").encode()
+            line = line.replace("\n", " ") + "\n"
+            text = line.encode() if as_it_is else _encoded_nfc(line)
         except UnicodeEncodeError as error:
             bad = ascii(error.object[error.start])
             raise InputError(f"a line holds the lone surrogate {bad}; decode it in the right encoding") from None
@@ -106,8 +118,7 @@ class Tokenizer:
         if len(lines) == 1:
             return self.line(lines[0])
         with contextlib.suppress(TypeError, UnicodeEncodeError):
-            ready = self._prepare is _nfc and _are_nfc(lines)
-            text = "\n".join([*(lines if ready else map(self._prepare, lines)), ""]).encode()  # type: ignore
+            text = _encoded_nfc("\n".join([*(map(self._prepare, lines) if self._prepare else lines), ""]))  # type: ignore
             if len(text) <= MAX_LINE_BYTES and line_count(text) == len(lines):
                 return self._cut(text) if self._cut else text
         return b"".join(map(self.line, lines))
@@ -140,7 +151,7 @@ class _Words(_Punctuated):
         return _kernel_of("words")(text)
 
     def prefix(self, text: str) -> str:
-        return hide_spaces(self._prepare(text))
+        return super().prefix(self._prepare(text))
 
 
 class _Log(_Punctuated):
@@ -149,7 +160,7 @@ class _Log(_Punctuated):
             (f"<{name}>", re.compile(pattern), chr(_FIRST_MASK + number))
             for number, (name, _, pattern) in enumerate(mask.partition("=") for mask in settings.mask)
         ]
-        self._prepare = self._masked if self._masks else _nfc
+        self._prepare = self._masked if self._masks else None
 
     def _masked(self, line: str) -> str:
         line = _nfc(line)
@@ -168,7 +179,7 @@ class _Log(_Punctuated):
 
 class _Characters(Tokenizer):
     def _prepare(self, line: str) -> str:
-        return _nfc(line).rstrip("\r\n").lstrip("\ufeff")
+        return str.rstrip(line, "\r\n").lstrip("\ufeff")
 
     def _cut(self, text: bytes) -> bytes:
         return _kernel_of("characters")(text)
@@ -195,7 +206,8 @@ class _Events(Tokenizer):
         self._known_event = functools.lru_cache(_CACHED_EVENTS)(self._event)
 
     def _prepare(self, line: str) -> str:
-        return self._words._prepare(self._without_keys(line))
+        line = self._without_keys(line)
+        return self._words._prepare(line) if self._words._prepare else line
 
     def _event(self, line: bytes) -> bytes:
         text = self._words.join(tokens_of(line)[:_LONGEST_EVENT]).strip()

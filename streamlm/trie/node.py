@@ -6,10 +6,11 @@ is read backwards from there:
     dropped  pruned nodes only: the raw and the adjusted counts of the followers that were dropped
     leaders  very wide nodes only: the ids of the most frequent followers by raw count, then by adjusted count
     groups   up to eight slots each: their ids (4 bytes), then their entries. An entry is the raw count, the adjusted
-             count, and the distance from the first group back to the end of the follower's subtree.
+             count, and the distance from the first group back to the end of the follower's subtree. Where each
+             follower's two counts are equal, the first is left out.
     homes    wide nodes only: the number of groups over which the range of ids is shared out
     totals   raw, adjusted, followers with adjusted count 1, 2 and more; then the number of slots
-    tag      2 bytes: the widths of those numbers
+    tag      2 bytes: the widths of those numbers. The first is left out if they are all 0.
 
 Ids are spread evenly, so a wide node is also a hash table: a follower is in its id's home group, or pushed on from it.
 A slot that is left over repeats the next follower (at the end, the last), which keeps the ids sorted.
@@ -29,6 +30,7 @@ from streamlm.native import (
     inline,
     leading_zeros,
     load,
+    load_byte,
     load_part,
     prefetch,
     routine,
@@ -56,7 +58,8 @@ OUTPUT = record(fields("i8", "origin size"))
 
 ID_BYTES = 4
 NO_WORD = 1 << 32
-_SPELLING_SIZE_BYTES = 4
+# The byte after a word's text is its size. From this size on, four bytes between them have it.
+_LONG_WORD, _LONG_SIZE_BYTES = 255, 4
 _TAG_BYTES = 2
 _TOTALS_COUNT = 6
 _WIDEST = 7
@@ -67,10 +70,11 @@ _HEADER_BYTES = _TAG_BYTES + (_TOTALS_COUNT + 1) * _WIDEST
 # no totals because they follow from its entry. With a width it marks a pruned node.
 _ADJUSTED_AT, _CHILD_AT, _TOTALS_WIDTH, _FLAG = 5, 8, 12, 15
 _LONE = 1 << _FLAG - _TOTALS_WIDTH
+_WIDTHS = (1 << _FLAG) - 1
 _FOLLOWERS_PER_HOME = 6
 _SLOT_BYTES = ID_BYTES + 3 * _WIDEST
 MAX_ENTRY_BYTES = 4 * _SLOT_BYTES  # with its share of left-over slots and leaders
-MAX_HEADER_BYTES = _HEADER_BYTES + 2 * _WIDEST + _SPELLING_SIZE_BYTES + 8  # with the overshoot of the last store
+MAX_HEADER_BYTES = _HEADER_BYTES + 2 * _WIDEST + _LONG_SIZE_BYTES + 1 + 8  # with the overshoot of the last store
 assert LANES * _SLOT_BYTES + 8 <= OVERLAP_BYTES
 
 
@@ -107,12 +111,13 @@ def point_at(node: Record, pieces: int, end: int) -> None:
 
 @inline
 def open_node(node: Record) -> None:
-    tag_address = node.end_address - _TAG_BYTES
-    tag = load_part(tag_address, _TAG_BYTES)
+    has_widths = load_byte(node.end_address - 1) & _WIDTHS >> 8 != 0
+    tag_address = node.end_address - 1 - has_widths
+    tag = choose(has_widths, load_part(tag_address, _TAG_BYTES), load_byte(tag_address) << 8)
     width = _totals_width(tag)
     size = load_part(tag_address - width, width) | (tag >> _TOTALS_WIDTH == _LONE)
     homes_width = choose(size > LANES, width, 0)
-    header = _TAG_BYTES + _TOTALS_COUNT * width + homes_width
+    header = 1 + has_widths + _TOTALS_COUNT * width + homes_width
     node.tag, node.size, node.homes = tag, size, load_part(node.end_address - header, homes_width)
     node.start = node.end - header - size * (ID_BYTES + _stride(tag))
 
@@ -139,7 +144,7 @@ def read_lane(node: Record, group: int, lane: int) -> tuple[int, int, int]:
     at = group + ID_BYTES * min(node.size, LANES) + stride * lane
     # Counts are stored with the low bit flipped, so that the commonest, 1, takes no bytes.
     return (
-        load_part(at, adjusted_at) ^ 1,
+        load_part(at, choose(adjusted_at > 0, adjusted_at, child_at)) ^ 1,
         load_part(at + adjusted_at, child_at - adjusted_at) ^ 1,
         node.start - load_part(at + child_at, stride - child_at),
     )
@@ -215,8 +220,12 @@ def uncount(totals: Record, entry: Record) -> None:
 @inline
 def spelling_of(pieces: int, end: int) -> tuple[int, int]:
     """The offset and size of a word's text, which ends its subtree in the root. Its node ends at that offset."""
-    size = load_part(locate(pieces, end - _SPELLING_SIZE_BYTES), _SPELLING_SIZE_BYTES)
-    return end - _SPELLING_SIZE_BYTES - size, size
+    end -= 1
+    size = load_byte(locate(pieces, end))
+    if size == _LONG_WORD:
+        end -= _LONG_SIZE_BYTES
+        size = load_part(locate(pieces, end), _LONG_SIZE_BYTES)
+    return end - size, size
 
 
 @inline
@@ -265,11 +274,12 @@ def write_node(output: Record, entries: Records, totals: Record) -> None:
     if leader_count(homes):
         _write_leaders(output, entries, leader_count(homes))
     start = output.size
-    raw_bits = adjusted_bits = 0
+    raw_bits = adjusted_bits = differences = 0
     for index in range(count):
         raw_bits |= entries[index].raw ^ 1
         adjusted_bits |= entries[index].adjusted ^ 1
-    raw_width, adjusted_width = _bytes_for(raw_bits), _bytes_for(adjusted_bits)
+        differences |= entries[index].raw ^ entries[index].adjusted
+    raw_width, adjusted_width = _bytes_for(raw_bits | 1) if differences else 0, _bytes_for(adjusted_bits)
     child_width = _bytes_for(start - entries[0].child) if count else 0
     child_at = raw_width + adjusted_width
     tag = child_at + child_width | raw_width << _ADJUSTED_AT | child_at << _CHILD_AT
@@ -296,14 +306,15 @@ def write_node(output: Record, entries: Records, totals: Record) -> None:
         at = _put(_put(at, totals.raw_total, width), totals.adjusted_total, width)
         at = _put(_put(_put(at, totals.ones, width), totals.twos, width), totals.more, width)
         at = _put(at, size, width)
-    output.size = _put(at, tag, _TAG_BYTES) - output.origin
+    output.size = (_put(at, tag, _TAG_BYTES) if tag & _WIDTHS else _put(at, tag >> 8, 1)) - output.origin
 
 
 @inline
 def write_spelling(output: Record, text: int, size: int) -> None:
     at = output.origin + output.size
     copy_bytes(at, text, size)
-    output.size = _put(at + size, size, _SPELLING_SIZE_BYTES) - output.origin
+    at = _put(at + size, size, _LONG_SIZE_BYTES if size >= _LONG_WORD else 0)
+    output.size = _put(at, min(size, _LONG_WORD), 1) - output.origin
 
 
 @inline

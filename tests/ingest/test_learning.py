@@ -9,7 +9,7 @@ import streamlm
 from reference import Reference
 from streamlm.ingest import counting, merging, writer
 from streamlm.limits import MAX_LINE_BYTES
-from support import assert_same, batches, lines, orders, prose, scratch_model
+from support import add_as_runs, assert_same, batches, lines, orders, prose, scratch_model
 
 
 @given(batches, orders, st.integers(0, 6), st.lists(lines, max_size=4), st.booleans())
@@ -102,3 +102,12 @@ def test_a_bad_line_refuses_its_whole_batch(chat, bad):
 def test_a_reader_cannot_write(chat, path):
     with streamlm.open(path) as reader, pytest.raises(streamlm.UsageError, match="write=True"):
         reader.add("more")
+
+
+def test_words_on_both_sides_of_a_one_byte_size(path):
+    text = [" ".join("x" * size for size in (253, 254, 255, 256, 257)), "x" * 255]
+    with streamlm.open(path, write=True, order=2) as model:
+        add_as_runs(model, [text[:1], text[1:]])
+        model.compact()
+        assert_same(model, Reference(text, 2))
+        assert model.vocab()[0].word == "x" * 255

@@ -21,7 +21,7 @@ from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, BOS, BOTH_ENDS, EOS, EXACT, MARKERS, SKIP_BLANK
 from streamlm.outfile import writing
 from streamlm.progress import Progress
-from streamlm.questions import Lines, Questions, blocks_of, check_not_empty, perplexity_of, scorer_for
+from streamlm.questions import Lines, Questions, blocks_of, check_not_empty, perplexity_of, plan_for, scorer_for
 from streamlm.results import NgramCount, Prediction, Ranked, Tuned, WordCount
 from streamlm.smoothing import DEFAULT_SMOOTHING
 from streamlm.sources import Block, Reader, Source
@@ -40,7 +40,7 @@ def _query(name: str) -> Any:
 
 
 def _predict(view: View, line: bytes, k: int, prefix: str, smoothing: str) -> Any:
-    return _query("listing").predict(view, scorer_for(view, smoothing).plan, line, k, prefix)
+    return _query("listing").predict(view, plan_for(view, smoothing), line, k, prefix)
 
 
 class _Choice(NamedTuple):
@@ -218,7 +218,7 @@ class Exploring(Questions):
             raise UsageError(f"there is no format {format!r} to export; use arpa or counts")
         export = _query("export")
         with self._one_commit() as frozen:
-            view, plan = frozen._read(lambda view: (view, scorer_for(view, smoothing).plan))
+            view, plan = frozen._read(lambda view: (view, plan_for(view, smoothing)))
             if format == "arpa":
                 export.check_arpa_form(plan)
             done, total = 0, sum(view.manifest.ngrams)

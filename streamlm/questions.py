@@ -26,6 +26,7 @@ from streamlm.threads import cores, in_parallel
 if TYPE_CHECKING:
     from streamlm.cluster import Scheduler
     from streamlm.query.brief import BriefScorer
+    from streamlm.query.plan import Plan
     from streamlm.query.scoring import Scorer, Workspace
 
 Result = TypeVar("Result")
@@ -34,7 +35,7 @@ Lines = str | Iterable[Line] | Reader
 _BLOCK_LINES, _BLOCK_CHARACTERS = 2048, 1 << 19
 _CHARACTERS_PER_LINE = 32  # what a line costs besides its text
 _SAMPLED_LINES = 256
-_MOST_SCORERS = 32
+_MOST_DERIVED = 64  # a plan and a scorer for each estimator
 
 
 def _blocks_of_list(lines: list[Any]) -> Iterator[Sequence[Line]]:
@@ -65,6 +66,21 @@ def check_not_empty(view: View) -> None:
         raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
 
 
+def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Plan":
+    """All that predicting and exporting need, so they do not compile the scorer."""
+    key = "plan", str(smoothing), vocabulary_size
+    plan: Plan | None = view.derived.get(key)
+    if plan is None:
+        estimator = parse(smoothing, view.manifest.settings.order)
+        check_not_empty(view)
+        from streamlm.query import plan as planning  # the compiler loads only when it is needed
+
+        if len(view.derived) >= _MOST_DERIVED:
+            view.derived.clear()
+        plan = view.derived[key] = planning.Plan(view, estimator, vocabulary_size)
+    return plan
+
+
 def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "BriefScorer":
     key: object = str(smoothing)
     if vocabulary_size is not None:
@@ -72,13 +88,10 @@ def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -
         key = key, vocabulary_size
     scorer: BriefScorer | None = view.derived.get(key)
     if scorer is None:
-        estimator = parse(smoothing, view.manifest.settings.order)
-        check_not_empty(view)
-        from streamlm.query import brief, plan  # the compiler loads only when it is needed
+        plan = plan_for(view, smoothing, vocabulary_size)
+        from streamlm.query import brief
 
-        if len(view.derived) >= _MOST_SCORERS:
-            view.derived.clear()
-        scorer = view.derived[key] = brief.BriefScorer(plan.Plan(view, estimator, vocabulary_size))
+        scorer = view.derived[key] = brief.BriefScorer(plan)
     return scorer
 
 

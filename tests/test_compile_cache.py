@@ -114,3 +114,8 @@ loaded = [each for each in gc.get_objects() if type(each) is numba.core.registry
 print(len(loaded), "numba.np.arraymath" in sys.modules)
 """
     assert python(code, path, stdout=subprocess.PIPE).communicate()[0] == "1 False\n"
+
+
+def test_predicting_does_not_load_the_scorer(chat, path):
+    code = "import sys, streamlm; streamlm.open(sys.argv[1]).predict(); print('streamlm.query.scoring' in sys.modules)"
+    assert python(code, path, stdout=subprocess.PIPE).communicate()[0] == "False\n"

@@ -16,12 +16,14 @@ import numpy as np
 
 from streamlm.arguments import check_kind, check_real, check_whole
 from streamlm.arrays import Array
+from streamlm.blocks import Lines, blocks_of
 from streamlm.cluster import Scheduler
 from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, BOS, BOTH_ENDS, EOS, EXACT, MARKERS, SKIP_BLANK
 from streamlm.outfile import writing
 from streamlm.progress import Progress
-from streamlm.questions import Lines, Questions, blocks_of, check_not_empty, perplexity_of, plan_for, scorer_for
+from streamlm.query.jobs import check_not_empty, plan_for, scorer_for
+from streamlm.questions import Questions, perplexity_of
 from streamlm.results import NgramCount, Prediction, Ranked, Tuned, WordCount
 from streamlm.smoothing import DEFAULT_SMOOTHING
 from streamlm.sources import Block, Reader, Source

@@ -11,10 +11,10 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamlm import cluster
+from streamlm.blocks import Lines, blocks_of
 from streamlm.errors import UsageError
 from streamlm.exploring import Exploring
 from streamlm.progress import PaceReport, Progress
-from streamlm.questions import Lines, blocks_of
 from streamlm.results import Learnt
 from streamlm.sizes import Size
 from streamlm.sources import Reader, ReadingOptions, Source

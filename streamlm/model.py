@@ -9,17 +9,19 @@ from typing import Any, Self, Unpack
 
 from streamlm import cluster
 from streamlm.arguments import as_path, check_whole
+from streamlm.blocks import Lines, blocks_of
 from streamlm.errors import UsageError
 from streamlm.exploring import Exploring
 from streamlm.learning import Learning, refuse_closed
 from streamlm.progress import Progress
-from streamlm.questions import Lines, blocks_of, check_not_empty
+from streamlm.query.jobs import check_not_empty
 from streamlm.results import Learnt
 from streamlm.settings import Options, Settings, check_agreement, given
 from streamlm.sources import Source
 from streamlm.store import copying
 from streamlm.store import folder as folders
-from streamlm.store.store import Store, let_go
+from streamlm.store.connection import let_go
+from streamlm.store.store import Store
 from streamlm.text.tokenizers import Tokenizer
 from streamlm.wordlists import Words, read_words
 

@@ -2,132 +2,29 @@
 
 import contextlib
 import functools
-import itertools
-import math
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from streamlm.arguments import check_whole
 from streamlm.arrays import Array
+from streamlm.blocks import Lines, blocks_of
 from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, ADD_EOS, BOTH_ENDS, SKIP_BLANK
+from streamlm.query.jobs import count_of, full_scores_of, is_word, log10_of, probability_of, scored, scorer_for, sums_of
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
-from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts, parse
+from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts
 from streamlm.sources import Block, Reader
 from streamlm.store.store import Store
-from streamlm.store.view import View
 from streamlm.text.tokenizers import Line, Tokenizer
-from streamlm.threads import cores, in_parallel
+from streamlm.threads import in_parallel
 
 if TYPE_CHECKING:
     from streamlm.cluster import Scheduler
-    from streamlm.query.brief import BriefScorer
-    from streamlm.query.plan import Plan
-    from streamlm.query.scoring import Scorer, Workspace
+    from streamlm.query.scoring import Workspace
 
 Result = TypeVar("Result")
-Lines = str | Iterable[Line] | Reader
-
-_BLOCK_LINES, _BLOCK_CHARACTERS = 2048, 1 << 19
-_CHARACTERS_PER_LINE = 32  # what a line costs besides its text
-_SAMPLED_LINES = 256
-_MOST_DERIVED = 64  # a plan and a scorer for each estimator
-
-
-def _blocks_of_list(lines: list[Any]) -> Iterator[Sequence[Line]]:
-    """Fewer lines if they are long. Towards the end blocks get smaller, so that no core is left to finish alone."""
-    sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
-    usual_length = sum(map(operator.length_hint, sample)) / max(len(sample), 1) + _CHARACTERS_PER_LINE
-    most, start = math.ceil(_BLOCK_CHARACTERS / usual_length), 0
-    while start < len(lines):
-        size = most if len(lines) <= most else max(min(most, (len(lines) - start) // (2 * cores())), most // 8, 1)
-        yield lines[start : start + size]
-        start += size
-
-
-def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
-    if isinstance(lines, Reader):
-        return lines.blocks()
-    if isinstance(lines, list):
-        return _blocks_of_list(lines)
-    try:
-        rest = iter([lines] if isinstance(lines, str) else lines)
-    except TypeError:
-        raise UsageError(f"text must be a str or an iterable of them, not {type(lines).__name__}") from None
-    return iter(lambda: list(itertools.islice(rest, _BLOCK_LINES)), [])
-
-
-def check_not_empty(view: View) -> None:
-    if not view.manifest.lines:
-        raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
-
-
-def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Plan":
-    """All that predicting and exporting need, so they do not compile the scorer."""
-    key = "plan", str(smoothing), vocabulary_size
-    plan: Plan | None = view.derived.get(key)
-    if plan is None:
-        estimator = parse(smoothing, view.manifest.settings.order)
-        check_not_empty(view)
-        from streamlm.query import plan as planning  # the compiler loads only when it is needed
-
-        if len(view.derived) >= _MOST_DERIVED:
-            view.derived.clear()
-        plan = view.derived[key] = planning.Plan(view, estimator, vocabulary_size)
-    return plan
-
-
-def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "BriefScorer":
-    key: object = str(smoothing)
-    if vocabulary_size is not None:
-        check_whole(1, vocabulary_size=vocabulary_size)
-        key = key, vocabulary_size
-    scorer: BriefScorer | None = view.derived.get(key)
-    if scorer is None:
-        plan = plan_for(view, smoothing, vocabulary_size)
-        from streamlm.query import brief
-
-        scorer = view.derived[key] = brief.BriefScorer(plan)
-    return scorer
-
-
-def _log10(view: View, question: tuple[bytes, int, str]) -> float:
-    line, ends, smoothing = question
-    try:
-        scorer: Scorer = view.derived[smoothing]
-    except (KeyError, TypeError):
-        scorer = scorer_for(view, smoothing)
-    return scorer.log10(line, ends)
-
-
-def _score(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":
-    return scorer_for(view, smoothing, vocabulary_size).score(text, ends)
-
-
-def _sums(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None) -> Array:
-    return scorer_for(view, smoothing, vocabulary_size).sums(text, ends)
-
-
-def _count(view: View, ngram: bytes) -> tuple[int, int]:
-    return scorer_for(view, DEFAULT_SMOOTHING).count(ngram)
-
-
-def _is_word(view: View, word: bytes) -> bool:
-    return scorer_for(view, DEFAULT_SMOOTHING).is_word(word)
-
-
-def _probability(view: View, question: tuple[bytes, bytes, str]) -> tuple[int, float]:
-    word, context, smoothing = question
-    return scorer_for(view, smoothing).probability(word, context)
-
-
-def _full_scores(view: View, question: tuple[bytes, int, str]) -> list[tuple[float, int, bool]]:
-    line, ends, smoothing = question
-    return scorer_for(view, smoothing).full_scores(line, ends)
 
 
 def _totals(sums: Array) -> list[Any]:
@@ -192,7 +89,7 @@ class Questions:
     def count(self, ngram: Line) -> int:
         """How often exactly these words were seen together. `<s>` and `</s>` are the markers."""
         try:
-            length, count = self._read_with(_count, self._tokenizer.fragment(ngram))
+            length, count = self._read_with(count_of, self._tokenizer.fragment(ngram))
         except EmptyModelError:
             return 0
         if not 1 <= length <= self._settings.order:
@@ -201,14 +98,14 @@ class Questions:
 
     def __contains__(self, word: str) -> bool:
         try:
-            return bool(self._read_with(_is_word, self._tokenizer.fragment(word)))
+            return bool(self._read_with(is_word, self._tokenizer.fragment(word)))
         except EmptyModelError:
             return False
 
     def prob(self, word: str, context: Line = "", *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """P(word | context). Nothing is added to the context: start it with `<s>` for the start of a line."""
         question = self._tokenizer.fragment(word), self._tokenizer.fragment(context), smoothing
-        length, probability = self._read_with(_probability, question)
+        length, probability = self._read_with(probability_of, question)
         if length != 1:
             raise UsageError(f"{word!r} is {length} words; ask about one, and give the rest as the context")
         return float(probability)
@@ -219,7 +116,7 @@ class Questions:
         # Each call of Python's costs as much as scoring a word, so the usual line takes the shortest way.
         as_it_is = type(line) is str and line.isascii() and self._tokenizer.keeps_ascii
         text = line.encode() if as_it_is else self._tokenizer.line(line)  # type: ignore[union-attr]
-        log10: float = self._read_with(_log10, (text, ends, smoothing))
+        log10: float = self._read_with(log10_of, (text, ends, smoothing))
         return log10 if log10 == log10 else float(self._block_sums(ends, smoothing, None, [line])["log10"][0])
 
     def full_scores(
@@ -227,24 +124,22 @@ class Questions:
     ) -> list[tuple[float, int, bool]]:
         """For each token: its log10 probability, the length of the n-gram that matched, and whether it is unknown."""
         question = self._tokenizer.line(line), _ends(bos, eos), smoothing
-        tokens: list[tuple[float, int, bool]] = self._read_with(_full_scores, question)
+        tokens: list[tuple[float, int, bool]] = self._read_with(full_scores_of, question)
         return tokens
 
     def _score_block(self, ends: int, smoothing: str, size: int | None, block: Sequence[Line]) -> "Workspace":
-        work: Workspace = self._read(_score, self._tokenizer.lines(block), ends, smoothing, size)
+        work: Workspace = self._read(scored, self._tokenizer.lines(block), ends, smoothing, size)
         return work
 
     def _block_sums(self, ends: int, smoothing: str, size: int | None, block: Sequence[Line]) -> Array:
-        sums: Array = self._read(_sums, self._tokenizer.lines(block), ends, smoothing, size)
+        sums: Array = self._read(sums_of, self._tokenizer.lines(block), ends, smoothing, size)
         return sums
 
     def _line_sums(self, lines: Lines, ends: int, smoothing: str, size: int | None = None) -> Iterator[Array]:
         """LINE records, a block at a time, made on all cores from one commit."""
         with self._one_commit() as frozen:
             frozen._read(scorer_for, smoothing, size)  # fail before reading any text
-            yield from in_parallel(
-                lambda block: frozen._read(_sums, self._tokenizer.lines(block), ends, smoothing, size), blocks_of(lines)
-            )
+            yield from in_parallel(functools.partial(frozen._block_sums, ends, smoothing, size), blocks_of(lines))
 
     def _streaming(self, lines: Lines, smoothing: str) -> Callable[..., Iterator[Any]]:
         """The `map` for the blocks of a stream. Reading ahead would hold back the answers to a pipe that goes quiet."""

@@ -7,7 +7,8 @@ import numpy as np
 from streamlm.arrays import Array
 from streamlm.exploring import Exploring
 from streamlm.layout import BOS, BOTH_ENDS
-from streamlm.questions import Questions, _score
+from streamlm.query.jobs import scored
+from streamlm.questions import Questions
 from streamlm.smoothing import DEFAULT_SMOOTHING
 
 _MOST_EXPECTED = 3
@@ -34,7 +35,7 @@ class Evidence:
     """The tokens of tokenized sequences, end to end, each sequence with its <s> and </s>."""
 
     def __init__(self, model: Questions, sequences: Sequence[bytes]) -> None:
-        work = model._read(_score, as_text(sequences), BOTH_ENDS, DEFAULT_SMOOTHING)
+        work = model._read(scored, as_text(sequences), BOTH_ENDS, DEFAULT_SMOOTHING)
         is_start = work.tokens["id"] == BOS
         self._starts = np.flatnonzero(is_start)
         self.lengths: Array = work.lines["tokens"]

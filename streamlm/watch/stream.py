@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from streamlm.blocks import Lines, blocks_of
 from streamlm.exploring import Exploring
 from streamlm.ingest.bulk import tokenized
 from streamlm.ingest.counting import Counter
 from streamlm.ingest.feed import Delivery, Feed
-from streamlm.questions import Lines, blocks_of
 from streamlm.sources import Block
 from streamlm.sources.opening import READ_BYTES
 from streamlm.store.store import Store

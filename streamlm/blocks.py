@@ -1,0 +1,41 @@
+"""Cut lines, however they are given, into blocks that are each worth a call of a kernel."""
+
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from streamlm.errors import UsageError
+from streamlm.sources import Reader
+from streamlm.text.tokenizers import Line
+from streamlm.threads import cores
+
+Lines = str | Iterable[Line] | Reader
+
+_BLOCK_LINES, _BLOCK_CHARACTERS = 2048, 1 << 19
+_CHARACTERS_PER_LINE = 32  # what a line costs besides its text
+_SAMPLED_LINES = 256
+
+
+def _blocks_of_list(lines: list[Any]) -> Iterator[Sequence[Line]]:
+    """Fewer lines if they are long. Towards the end blocks get smaller, so that no core is left to finish alone."""
+    sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
+    usual_length = sum(map(operator.length_hint, sample)) / max(len(sample), 1) + _CHARACTERS_PER_LINE
+    most, start = math.ceil(_BLOCK_CHARACTERS / usual_length), 0
+    while start < len(lines):
+        size = most if len(lines) <= most else max(min(most, (len(lines) - start) // (2 * cores())), most // 8, 1)
+        yield lines[start : start + size]
+        start += size
+
+
+def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
+    if isinstance(lines, Reader):
+        return lines.blocks()
+    if isinstance(lines, list):
+        return _blocks_of_list(lines)
+    try:
+        rest = iter([lines] if isinstance(lines, str) else lines)
+    except TypeError:
+        raise UsageError(f"text must be a str or an iterable of them, not {type(lines).__name__}") from None
+    return iter(lambda: list(itertools.islice(rest, _BLOCK_LINES)), [])

@@ -1,0 +1,85 @@
+"""What the scoring questions run inside a transaction. Importing this does not load the compiler."""
+
+from typing import TYPE_CHECKING
+
+from streamlm.arguments import check_whole
+from streamlm.arrays import Array
+from streamlm.errors import EmptyModelError
+from streamlm.smoothing import DEFAULT_SMOOTHING, parse
+from streamlm.store.view import View
+
+if TYPE_CHECKING:
+    from streamlm.query.brief import BriefScorer
+    from streamlm.query.plan import Plan
+    from streamlm.query.scoring import Scorer, Workspace
+
+_MOST_DERIVED = 64  # a plan and a scorer for each estimator
+
+
+def check_not_empty(view: View) -> None:
+    if not view.manifest.lines:
+        raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
+
+
+def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Plan":
+    """All that predicting and exporting need, so they do not compile the scorer."""
+    key = "plan", str(smoothing), vocabulary_size
+    plan: Plan | None = view.derived.get(key)
+    if plan is None:
+        estimator = parse(smoothing, view.manifest.settings.order)
+        check_not_empty(view)
+        from streamlm.query import plan as planning  # the compiler loads only when it is needed
+
+        if len(view.derived) >= _MOST_DERIVED:
+            view.derived.clear()
+        plan = view.derived[key] = planning.Plan(view, estimator, vocabulary_size)
+    return plan
+
+
+def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "BriefScorer":
+    key: object = str(smoothing)
+    if vocabulary_size is not None:
+        check_whole(1, vocabulary_size=vocabulary_size)
+        key = key, vocabulary_size
+    scorer: BriefScorer | None = view.derived.get(key)
+    if scorer is None:
+        plan = plan_for(view, smoothing, vocabulary_size)
+        from streamlm.query import brief
+
+        scorer = view.derived[key] = brief.BriefScorer(plan)
+    return scorer
+
+
+def log10_of(view: View, question: tuple[bytes, int, str]) -> float:
+    line, ends, smoothing = question
+    try:
+        scorer: Scorer = view.derived[smoothing]
+    except (KeyError, TypeError):
+        scorer = scorer_for(view, smoothing)
+    return scorer.log10(line, ends)
+
+
+def scored(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":
+    return scorer_for(view, smoothing, vocabulary_size).score(text, ends)
+
+
+def sums_of(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None) -> Array:
+    return scorer_for(view, smoothing, vocabulary_size).sums(text, ends)
+
+
+def count_of(view: View, ngram: bytes) -> tuple[int, int]:
+    return scorer_for(view, DEFAULT_SMOOTHING).count(ngram)
+
+
+def is_word(view: View, word: bytes) -> bool:
+    return scorer_for(view, DEFAULT_SMOOTHING).is_word(word)
+
+
+def probability_of(view: View, question: tuple[bytes, bytes, str]) -> tuple[int, float]:
+    word, context, smoothing = question
+    return scorer_for(view, smoothing).probability(word, context)
+
+
+def full_scores_of(view: View, question: tuple[bytes, int, str]) -> list[tuple[float, int, bool]]:
+    line, ends, smoothing = question
+    return scorer_for(view, smoothing).full_scores(line, ends)

@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import math
 import os
 import threading
 import time
@@ -19,6 +20,7 @@ from streamlm.store.view import View
 Result = TypeVar("Result")
 
 _SNAPSHOT_WAIT_SECONDS = 10.0
+_FORK_WAIT_SECONDS = 0.05
 _NO_COMMIT = -1
 
 _connections: set["Connection"] = set()
@@ -100,12 +102,13 @@ class Connection:
             self._busy.append(None)
 
     @contextlib.contextmanager
-    def _paused(self) -> Iterator[None]:
+    def _paused(self, seconds: float = math.inf) -> Iterator[bool]:
+        """Hold new calls back. Gives whether those under way have ended in time."""
         with self._gate:
-            self._open = False
-            while self._busy:
+            self._open, deadline = False, time.monotonic() + seconds
+            while (is_busy := bool(self._busy)) and time.monotonic() < deadline:
                 time.sleep(0.0005)
-            yield
+            yield not is_busy
 
     def _connect(self) -> None:
         """No call is under way. An earlier file stays open for as long as snapshots refer to it."""
@@ -262,8 +265,12 @@ _forking = contextlib.ExitStack()
 
 def _before_fork() -> None:
     _connections_lock.acquire()
-    for connection in list(_connections):
-        _forking.enter_context(connection._paused())
+    # A call on one model may make a call on another, as in a merge. So one that stays busy is paused first next time.
+    queue, seconds = list(_connections), _FORK_WAIT_SECONDS
+    while busy := next((each for each in queue if not _forking.enter_context(each._paused(seconds))), None):
+        _forking.close()
+        queue.remove(busy)
+        queue, seconds = [busy, *queue], 2 * seconds
 
 
 def _after_fork() -> None:

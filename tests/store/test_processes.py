@@ -73,3 +73,24 @@ thread.join()
 
 def test_a_fork_does_not_wait_for_a_snapshot_that_is_being_collected(chat, path):
     subprocess.run([sys.executable, "-c", COLLECTING, path], timeout=120, check=True)
+
+
+MERGING = """
+import os, sys, threading, streamlm
+from streamlm.ingest import summing
+summing.PART_BYTES = 20_000
+one, other = (streamlm.open(f"{sys.argv[1]}/{name}", write=True) for name in "ab")
+for model in (one, other):
+    model.add(f"{number} {number % 7}" for number in range(3000))
+one.merge(other)
+
+thread = threading.Thread(target=lambda: [(one.merge(other), other.merge(one)) for _ in range(3)])
+thread.start()
+while thread.is_alive():
+    os.waitpid(os.fork() or os._exit(0), 0)
+assert other.stats().lines == 29 * 3000
+"""
+
+
+def test_a_fork_during_a_merge_of_two_models(tmp_path):
+    subprocess.run([sys.executable, "-c", MERGING, tmp_path], timeout=120, check=True)

@@ -221,8 +221,9 @@ def _check(environment: lmdb.Environment, folder: Path) -> None:
         if stamp is None or not bytes(stamp).startswith(FORMAT_NAME.encode()):
             raise StoreError(f"{folder} holds another program's LMDB data; name a model's folder, or a new one")
     version = int(bytes(unseal(FORMAT_KEY, stamp)).split()[1])
-    if version > FORMAT_VERSION:
-        raise StoreError(f"{folder} has format {version} and this release reads {FORMAT_VERSION}; upgrade streamlm")
+    if version != FORMAT_VERSION:
+        remedy = "upgrade streamlm" if version > FORMAT_VERSION else "learn its text into a new folder"
+        raise StoreError(f"{folder} has format {version} and this release reads {FORMAT_VERSION}; {remedy}")
 
 
 def connect(folder: Path) -> tuple[lmdb.Environment, Identity, bytes]:
@@ -245,11 +246,11 @@ def connect(folder: Path) -> tuple[lmdb.Environment, Identity, bytes]:
             environment.reader_check()
             _check(environment, folder)
             with environment.begin() as txn:
-                origin = txn.get(ORIGIN_KEY, b"")
+                origin = bytes(unseal(ORIGIN_KEY, txn.get(ORIGIN_KEY)))
         except BaseException:
             environment.close()
             raise
-    return environment, opened, bytes(origin and unseal(ORIGIN_KEY, origin))
+    return environment, opened, origin
 
 
 def remove_if_unused(folder: Path, keep_folder: bool) -> None:

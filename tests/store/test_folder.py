@@ -32,10 +32,11 @@ def test_a_truncated_file(stored, size, message):
     assert_refused(stored, message)
 
 
-def test_a_newer_format(stored):
+@pytest.mark.parametrize(("number", "remedy"), [(99, "upgrade streamlm"), (1, "a new folder")])
+def test_another_format(stored, number, remedy):
     with lmdb.open(str(stored)) as environment, environment.begin(write=True) as txn:
-        txn.put(FORMAT_KEY, seal(FORMAT_KEY, b"streamlm 99"))
-    assert_refused(stored, "upgrade streamlm")
+        txn.put(FORMAT_KEY, seal(FORMAT_KEY, b"streamlm %d" % number))
+    assert_refused(stored, remedy)
 
 
 def test_another_programs_database(path):

@@ -186,7 +186,7 @@ def read_totals(node: Record, totals: Record) -> None:
         totals.ones, totals.twos, totals.more = adjusted == 1, adjusted == 2, adjusted > 2
     else:
         width = _totals_width(node.tag)
-        at = node.end_address - _TAG_BYTES - _TOTALS_COUNT * width
+        at = node.end_address - _TAG_BYTES + (width == 0) - _TOTALS_COUNT * width
         totals.raw_total, totals.adjusted_total = load_part(at, width), load_part(at + width, width)
         totals.ones, totals.twos = load_part(at + 2 * width, width), load_part(at + 3 * width, width)
         totals.more = load_part(at + 4 * width, width)

@@ -6,10 +6,11 @@ Each imports its kernels when it is called, so that opening a model does not loa
 import contextlib
 import functools
 import importlib
+import itertools
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,14 +51,17 @@ class _Choice(NamedTuple):
     most: float
     smoothing: str
 
-    def of(self, model: Questions, texts: Any, originals: Any) -> list[Any]:
+    def of(self, model: Questions, texts: Sequence[Line]) -> Array:
+        """Whether each is within the bounds."""
         sums = model._block_sums(BOTH_ENDS, self.smoothing, None, texts)
         perplexities = perplexity_of(sums["log10"], sums["tokens"])
-        within = (self.least <= perplexities) & (perplexities <= self.most)
-        return [originals[row] for row in np.flatnonzero(within).tolist()]
+        return np.asarray((self.least <= perplexities) & (perplexities <= self.most))
+
+    def of_lines(self, model: Questions, lines: Sequence[Line]) -> Iterator[Line]:
+        return itertools.compress(lines, self.of(model, lines).tolist())
 
     def of_block(self, model: Questions, block: Block) -> tuple[bytes, bytes]:
-        return block.header, b"".join(self.of(model, block.texts, block.originals))
+        return block.header, block.bytes_of(self.of(model, block.texts))
 
 
 def _as_one_file(blocks: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
@@ -136,7 +140,7 @@ class Exploring(Questions):
             return _as_one_file(self._on_cluster(choice.of_block, lines, scheduler, in_order=True))
         if isinstance(lines, Reader):
             return _as_one_file(each(functools.partial(choice.of_block, self), lines.records()))
-        return (line for block in each(lambda block: choice.of(self, block, block), blocks_of(lines)) for line in block)
+        return (line for kept in each(functools.partial(choice.of_lines, self), blocks_of(lines)) for line in kept)
 
     def _stored_vocabulary(self, top: int | None, min_count: int | None, count: int | None) -> _Vocabulary:
         check_whole(1, optional=True, top=top)

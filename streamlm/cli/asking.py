@@ -8,9 +8,9 @@ import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.output import heading, labelled, progress_bars, show
+from streamlm.cli.output import heading, json_lines, labelled, progress_bars, show, write
 from streamlm.cli.reading import reading_options
-from streamlm.cli.scores import coloured_text, explained_text, score_text
+from streamlm.cli.scores import coloured_text, explained_text, scores_text
 from streamlm.results import Probability
 
 
@@ -61,13 +61,13 @@ def score(path: str, bos: bool, eos: bool, smoothing: str, explain: bool, as_jso
       echo "Their are many uses" | streamlm score news.lm --explain
     """
     coloured = explain and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    as_text = coloured_text if coloured else explained_text if explain else score_text
+    as_text = coloured_text if coloured else explained_text if explain else scores_text
     with streamlm.open(path) as model, progress_bars(beside_output=True) as progress:
         reader = streamlm.Reader(progress=progress, **reading)
         blocks = model.score_blocks(reader, bos, eos, smoothing=smoothing, explain=explain)
         heading("log10\ttokens\toov\tperplexity", as_json or explain)
         for rows in blocks:
-            show(rows, as_json, as_text)
+            write(json_lines(rows) if as_json else as_text(rows))
 
 
 def _evaluation_text(result: streamlm.Evaluation) -> str:

@@ -1,8 +1,10 @@
-"""A scored line as text."""
+"""Scored lines as text."""
 
 import bisect
+import operator
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 
@@ -14,20 +16,37 @@ _SURPRISES = (2.0, 3.5, 5.0)
 _COLOURS = (None, "yellow", "red", "bright_red")
 
 
-def score_text(row: streamlm.LineScore) -> str:
-    return f"{row.log10:.4f}\t{row.tokens}\t{row.oov}\t{row.perplexity:.2f}"
+def _table(rows: Sequence[Any], **decimals: int) -> bytes:
+    """The named fields of each row."""
+    from streamlm.query.figures import table  # the compiler loads only when it is needed
+
+    return table([list(map(operator.attrgetter(name), rows)) for name in decimals], list(decimals.values()))
 
 
-def explained_text(row: streamlm.LineScore) -> str:
-    """A row for each token, then the line's own."""
-    tokens = (
-        f"  {printable(token.token)}\t{token.surprise:.4f}\t{token.matched}" + "\tunknown" * token.unknown
-        for token in row.explain or ()
-    )
-    return "\n".join((*tokens, score_text(row)))
+def scores_text(rows: list[streamlm.LineScore]) -> bytes:
+    return _table(rows, log10=4, tokens=0, oov=0, perplexity=2)
 
 
-def coloured_text(row: streamlm.LineScore) -> str:
+def explained_text(rows: list[streamlm.LineScore]) -> bytes:
+    """For each line, a row for each token and then the line's own."""
+    tokens = [token for row in rows for token in row.explain or ()]
+    shown = [
+        f"  {printable(token.token)}\t{figures}\tunknown" if token.unknown else f"  {printable(token.token)}\t{figures}"
+        for token, figures in zip(tokens, _table(tokens, surprise=4, matched=0).decode().splitlines(), strict=True)
+    ]
+    lines, end = list[str](), 0
+    for row, own in zip(rows, scores_text(rows).decode().splitlines(), strict=True):
+        start, end = end, end + len(row.explain or ())
+        lines += shown[start:end]
+        lines.append(own)
+    return "\n".join([*lines, ""]).encode()
+
+
+def coloured_text(rows: list[streamlm.LineScore]) -> bytes:
+    return "".join(f"{_coloured(row)}\n" for row in rows).encode()
+
+
+def _coloured(row: streamlm.LineScore) -> str:
     """The line with each word in the colour of its surprise, over each word's figure."""
     words, figures = [], []
     for token in row.explain or ():

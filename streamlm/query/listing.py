@@ -17,6 +17,8 @@ from streamlm.trie.walk import Walk
 Listed = tuple[list[str], list[float]]
 
 _MANY_WORDS = 1000
+# A walk for the most frequent reports often, since each report lets it skip more.
+_LEAST_ROWS, _MOST_ROWS = 1 << 12, 1 << 22
 
 
 def _ranked(runs: Array, rows: Array, values: Array, k: int | None) -> Listed:
@@ -60,12 +62,14 @@ def frequent(view: View, plan: Plan, start: bytes, length: int, k: int) -> list[
     with Context(plan, start, EXACT) as context:
         walk = Walk(context.nodes(context.length), length - context.length, from_root=context.length == 0)
     best: list[tuple[str, float]] = []
-    for words, counts in walk.chunks(max(1 << 17, min(k, 1 << 22))):
-        chosen = counts["raw"] >= (best[-1][1] if len(best) == k else 1)
-        words, raw = words[chosen], counts["raw"][chosen]
+    walk.skip_below(1)
+    for words, counts in walk.chunks(min(max(_LEAST_ROWS, 4 * k), _MOST_ROWS)):
+        raw = counts["raw"]
         highest = contenders(raw, k)
         best += zip(*_ranked(view.runs, words[highest], raw[highest], k), strict=True)
         best = sorted(best, key=lambda pair: (-pair[1], pair[0]))[:k]
+        if len(best) == k:
+            walk.skip_below(int(best[-1][1]))
     return best
 
 

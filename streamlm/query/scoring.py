@@ -143,7 +143,7 @@ class Workspace:
 
     def words(self) -> list[str]:
         """Each token's text."""
-        spans = self.tokens[["id", "start", "size"]].tolist()
+        spans = zip(*(self.tokens[name].tolist() for name in ("id", "start", "size")), strict=True)
         return [self._text[start : start + size].decode() if size else MARKERS[word] for word, start, size in spans]
 
     def explained(self, readable: Callable[[str], str]) -> list[list[TokenScore]]:

@@ -10,6 +10,7 @@ from streamlm.arrays import Array
 _EM_ROUNDS = 500
 _WEIGHT_UNITS = 10_000
 _LOG_K_RANGE = (-9.0, 2.0)
+_TINY = 1e-200  # in place of 0 / 0, where k makes no difference
 
 
 def fit_weights(order: int, probabilities: Callable[[str], Array]) -> str:
@@ -27,11 +28,26 @@ def fit_weights(order: int, probabilities: Callable[[str], Array]) -> str:
     return "interpolate:" + ",".join(f"{unit / _WEIGHT_UNITS:g}" for unit in units)
 
 
+def _for_any_k(probabilities: Callable[[str], Array]) -> Callable[[float], Array]:
+    """A token's probability is a ratio of two linear functions of k, so three scorings give it for every k between."""
+    low, middle, high = (10.0**log_k for log_k in (_LOG_K_RANGE[0], sum(_LOG_K_RANGE) / 2, _LOG_K_RANGE[1]))
+    at_low, at_middle, at_high = (probabilities(f"add-k:{k}") for k in (low, middle, high))
+    to_low = np.abs(at_high - at_middle) / (high - middle) + _TINY
+    to_high = np.abs(at_middle - at_low) / (middle - low)
+
+    def at(k: float) -> Array:
+        share = to_high / (to_high + to_low * ((high - k) / (k - low)))
+        return np.asarray(at_low + share * (at_high - at_low))
+
+    return at
+
+
 def fit_k(probabilities: Callable[[str], Array]) -> str:
     """Golden-section search over the logarithm of k."""
+    at = _for_any_k(probabilities)
 
     def loss(log_k: float) -> float:
-        return -float(np.log(probabilities(f"add-k:{10**log_k}")).sum())
+        return -float(np.log(at(10**log_k)).sum())
 
     (low, high), ratio = _LOG_K_RANGE, (math.sqrt(5) - 1) / 2
     inner = low + ratio * (high - low)

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streamlm.arrays import Array
 from streamlm.errors import InputError
 from streamlm.limits import MAX_LINE_BYTES
 from streamlm.sources.formats import Layout, Parsed, Parser
@@ -52,12 +53,12 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     skipping: bool = False  # inside a line that is too long
 
 
-def _line_ends(data: bytes | bytearray, codec: str) -> list[int]:
+def _line_ends(data: bytes | bytearray, codec: str, offset: int = 0) -> list[int]:
     lf, cr = "\n".encode(codec), "\r".encode(codec)
     units = np.frombuffer(data, f"u{len(lf)}", len(data) // len(lf))
     is_lf, is_cr = (units == np.frombuffer(end, units.dtype)[0] for end in (lf, cr))
     is_cr[:-1] &= ~is_lf[1:]
-    ends: list[int] = ((np.flatnonzero(is_lf | is_cr) + 1) * len(lf)).tolist()
+    ends: list[int] = ((np.flatnonzero(is_lf | is_cr) + 1) * len(lf) + offset).tolist()
     return ends
 
 
@@ -81,8 +82,7 @@ class Block:
 
     @functools.cached_property
     def _line_starts(self) -> list[int]:
-        ends = _line_ends(self.data[self._start :], self._codec)
-        return [self._start, *(self._start + end for end in ends), len(self.data)]
+        return [self._start, *_line_ends(self.data[self._start :], self._codec, self._start), len(self.data)]
 
     @property
     def header(self) -> bytes:
@@ -104,6 +104,12 @@ class Block:
         """Each record's bytes with its line end, which only a source's last record can lack."""
         starts = self._line_starts
         return [self.data[starts[first] : starts[end]] for first, end in itertools.pairwise(self._record_starts)]
+
+    def bytes_of(self, chosen: Array) -> bytes:
+        """The `originals` for which `chosen` is true, joined."""
+        starts, records = self._line_starts, self._record_starts
+        edges = [starts[records[at]] for at in np.flatnonzero(np.diff(chosen, prepend=False, append=False)).tolist()]
+        return b"".join([self.data[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)])
 
 
 class Splitter:

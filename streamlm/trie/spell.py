@@ -34,16 +34,16 @@ def _find(runs: Records, ids: Array, probes: Records) -> None:
 
 
 @inline
-def _put(output: Record, text: int, size: int) -> None:
+def put(output: Record, text: int, size: int) -> None:
     store(output.origin + output.size, text)
     output.size += size
 
 
 @routine
-def _put_number(output: Record, value: int, decimals: int) -> None:
+def put_number(output: Record, value: int, decimals: int) -> None:
     """Write a whole number, with a point before its last `decimals` digits."""
     if value < 0:
-        _put(output, _MINUS, 1)
+        put(output, _MINUS, 1)
         value = -value
     power, digits = 1, 1
     while power <= value // 10 or digits <= decimals:
@@ -83,22 +83,22 @@ def _spell(
         if output.size + size + _NUMBERS_BYTES > room:
             return False
         if column == 0 and len(before):
-            _put_number(output, round(before[row] * 10**_DECIMALS), _DECIMALS)
-            _put(output, _TAB, 1)
+            put_number(output, round(before[row] * 10**_DECIMALS), _DECIMALS)
+            put(output, _TAB, 1)
         if word <= UNK:
-            _put(output, _BOS_TEXT if word == BOS else _EOS_TEXT if word == EOS else _UNK_TEXT, 3 + word)
+            put(output, _BOS_TEXT if word == BOS else _EOS_TEXT if word == EOS else _UNK_TEXT, 3 + word)
         copy_out(output, probe.pieces, offset, offset + size)
         column += 1
         if column < length:
-            _put(output, _SPACE, 1)
+            put(output, _SPACE, 1)
             continue
         if len(after):
-            _put(output, _TAB, 1)
-            _put_number(output, round(after[row] * 10**_DECIMALS), _DECIMALS)
+            put(output, _TAB, 1)
+            put_number(output, round(after[row] * 10**_DECIMALS), _DECIMALS)
         if len(counts):
-            _put(output, _TAB, 1)
-            _put_number(output, counts[row], 0)
-        _put(output, LINE_FEED, 1)
+            put(output, _TAB, 1)
+            put_number(output, counts[row], 0)
+        put(output, LINE_FEED, 1)
         row, column = row + 1, 0
     return True
 

@@ -24,7 +24,7 @@ from streamlm.trie.node import (
 
 # A node on the path, with one cursor for each run that has it. Its totals count down as its followers are read.
 _FRAME = record(fields("i8", "cursors word"), TOTALS_FIELDS)
-_PROGRESS = record(fields("i8", "depth faults"))
+_PROGRESS = record(fields("i8", "depth faults least"))
 COUNTS = record(fields("i8", "raw adjusted"))
 _UNSTARTED, _FINISHED = -2, -1
 
@@ -112,6 +112,8 @@ def _walk(
             frame.raw_total -= entry.raw
             frame.adjusted_total -= entry.adjusted
             uncount(frame, entry)
+        if entry.raw < state.least:
+            continue
         if depth == last:
             for level in range(last + 1):
                 words[rows, level] = frames[level].word
@@ -136,7 +138,7 @@ class Walk:
     def __init__(self, nodes: Array, length: int, *, from_root: bool = True) -> None:
         """`nodes` are RUN records, oldest first, whose sizes are the nodes' ends."""
         self._length, self._from_root = length, from_root
-        self._state = np.array([(_UNSTARTED if len(nodes) else _FINISHED, 0)], _PROGRESS)
+        self._state = np.array([(_UNSTARTED if len(nodes) else _FINISHED, 0, 0)], _PROGRESS)
         self._frames, self._cursors = np.empty(length, _FRAME), np.zeros((length + 1, len(nodes)), CURSOR)
         self._cursors["pieces"][0], self._cursors["end"][0] = nodes["pieces"], nodes["size"]
 
@@ -144,6 +146,10 @@ class Walk:
     def faults(self) -> int:
         """How many contexts so far have totals that disagree with their followers or with their own count."""
         return int(self._state["faults"][0])
+
+    def skip_below(self, least: int) -> None:
+        """From now on leave out rarer n-grams, and so all that follows a rarer context."""
+        self._state["least"] = least
 
     def chunks(self, rows: int = 1 << 15) -> Iterator[tuple[Array, Array]]:
         """Arrays of ids, with a row for each n-gram, and their COUNTS."""

@@ -119,6 +119,17 @@ def test_lists_are_by_count_and_then_by_text(batches, length, k, context):
         assert [(row.word, row.count) for row in model.vocab(k)] == expected[:k]
 
 
+@pytest.mark.parametrize("k", [1, 30, 1500])
+def test_a_long_walk_skips_only_what_is_too_rare(path, k):
+    text = prose(3000, vocabulary=300)
+    counts = Reference(text, 3).counts
+    listed = sorted((-count, " ".join(ngram)) for ngram, count in counts.items() if len(ngram) == 3)
+    assert len(listed) > 10_000
+    with streamlm.open(path, write=True, order=3) as model:
+        add_as_runs(model, [text[::2], text[1::2]])
+        assert [(-row.count, row.ngram) for row in model.ngrams(3, k)] == listed[:k]
+
+
 def test_filter_keeps_lines_within_the_bounds(chat):
     lines = ["I want to go", "go to want I", "you want to stay"]
     low, high, middle = map(chat.perplexity, lines)

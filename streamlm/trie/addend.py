@@ -3,13 +3,15 @@
 Ids come from hashes, so the two models agree on all but the few words that collide.
 """
 
-from typing import NamedTuple
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records, fields, record
-from streamlm.layout import EXACT, MIX, OVERLAP_BYTES
-from streamlm.native import inline, load_part, routine, wrapping_multiply
+from streamlm.layout import EXACT
+from streamlm.native import inline, load_part, routine
+from streamlm.threads import in_parallel
 from streamlm.trie.count import split_lines
 from streamlm.trie.join import identified, separate
 from streamlm.trie.node import CURSOR, ID_BYTES, NO_WORD, TOTALS_FIELDS, locate, spelling_of
@@ -21,8 +23,8 @@ from streamlm.trie.walk import Walk, enter, take
 _FOLLOWER = record(fields("i8", "word raw adjusted at end"))
 # A node on the path from the root. Its followers that are still to come are `next` to `stop`, where NO_WORD stands.
 _LEVEL = record(fields("i8", "next stop"), TOTALS_FIELDS)
-_SIEVE_SLOTS_PER_WORD = 256
-_STRETCH = OVERLAP_BYTES - 8
+_SIEVE_SLOTS_PER_WORD = 512
+_STRETCH = 64
 
 
 class Addend(NamedTuple):
@@ -32,15 +34,12 @@ class Addend(NamedTuple):
     new_words: int  # how many the other model lacks, markers apart
     old_ids: Array  # of the words that get another id, sorted, and then NO_WORD
     new_ids: Array
-    sieve: Array  # by a hash of an id, whether it may be among them
+    sieve: Array  # by an id's low bits, whether it may be among them
+    first_word: int  # it reads the n-grams that start with ids from this one to before `stop_word`
+    stop_word: int
     cursors: Records
     levels: Records
     followers: Records
-
-
-@inline
-def _sieve_slot(word: int, slots: int) -> int:
-    return wrapping_multiply(word, MIX) >> 32 & slots - 1
 
 
 @routine
@@ -53,9 +52,13 @@ def _translated(old_ids: Array, new_ids: Array, word: int) -> int:
 
 
 @inline
+def _may_move(addend: Addend, word: int) -> int:
+    return addend.sieve[np.uint64(word & len(addend.sieve) - 1)]  # type: ignore[no-any-return]
+
+
+@inline
 def _id_for(addend: Addend, word: int) -> int:
-    may_move = addend.sieve[np.uint64(_sieve_slot(word, len(addend.sieve)))]
-    return _translated(addend.old_ids, addend.new_ids, word) if may_move else word
+    return _translated(addend.old_ids, addend.new_ids, word) if _may_move(addend, word) else word
 
 
 @inline
@@ -63,7 +66,10 @@ def keeps_its_ids(addend: Addend, follower: Record) -> bool:
     """Whether a subtree can be copied. Trying every four bytes as an id is faster than reading its nodes."""
     for start in range(follower.at, follower.end if len(addend.new_ids) else 0, _STRETCH):
         first = locate(addend.pieces, start)
-        for at in range(first, first + min(_STRETCH, follower.end - start)):
+        stop, suspects = first + min(_STRETCH, follower.end - start), 0
+        for at in range(first, stop):
+            suspects |= _may_move(addend, load_part(at, ID_BYTES))
+        for at in range(first, stop if suspects else first):
             if _id_for(addend, load_part(at, ID_BYTES)) != load_part(at, ID_BYTES):
                 return False
     return True
@@ -78,8 +84,9 @@ def _list_followers(addend: Addend, depth: int, at: int, end: int) -> None:
         enter(node, level)
         while take(node, followers[stop], below):
             word, raw, adjusted = _id_for(addend, followers[stop].word), followers[stop].raw, followers[stop].adjusted
-            if raw == 0:
-                continue  # a forgotten word, or one of a closed vocabulary that was never seen
+            # A count of 0 is a forgotten word's, or that of a closed vocabulary's word that was never seen.
+            if raw == 0 or (depth == 0 and not addend.first_word <= word < addend.stop_word):
+                continue
             place = stop
             while place > start and followers[place - 1].word > word:
                 followers[place] = followers[place - 1]
@@ -131,17 +138,28 @@ def addend_for(run: Array, runs: Array, order: int) -> Addend:
             tokens["id"] = starting_at
         return identified(text, tokens, runs)
 
-    columns = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, bool))]
-    for words, counts in Walk(run, 1).chunks():
-        found = looked_up(ids := words[counts["raw"] > 0, 0])
-        columns.append((ids, found["id"].copy(), found["known"].copy()))
+    chunks = (words[counts["raw"] > 0, 0] for words, counts in Walk(run, 1).chunks())
+    columns = in_parallel(lambda ids: (ids, (found := looked_up(ids))["id"].copy(), found["known"].copy()), chunks)
     own, given, known = map(np.concatenate, zip(*columns, strict=True))
     new = np.flatnonzero(~known)
     separate(given, new, lambda losers, further: looked_up(own[losers], further)["id"])
     moves = own != given
     old_ids, new_ids = np.append(own[moves].astype(np.int64), NO_WORD), given[moves].astype(np.int64)
-    sieve = np.zeros(1 << (_SIEVE_SLOTS_PER_WORD * len(old_ids) - 1).bit_length(), bool)
-    sieve[old_ids[:-1] * MIX >> 32 & len(sieve) - 1] = True
-    scratch = np.empty(2, CURSOR), np.empty(order + 1, _LEVEL), np.empty((len(own) + 1) * (order + 1), _FOLLOWER)
+    sieve = np.zeros(1 << (_SIEVE_SLOTS_PER_WORD * len(old_ids) - 1).bit_length(), np.uint8)
+    sieve[old_ids[:-1] & len(sieve) - 1] = 1
     pieces, size = run[0].item()
-    return Addend(pieces, size, len(own), len(new), old_ids, new_ids, sieve, *scratch)
+    return Addend(pieces, size, len(own), len(new), old_ids, new_ids, sieve, 0, NO_WORD, **_scratch(len(own), order))
+
+
+def _scratch(words: int, order: int) -> dict[str, Any]:
+    followers = np.empty((words + 1) * (order + 1), _FOLLOWER)
+    return {"cursors": np.empty(2, CURSOR), "levels": np.empty(order + 1, _LEVEL), "followers": followers}
+
+
+def shares(addend: Addend, count: int) -> list[Addend]:
+    """The addend cut by first word, for threads to read at once."""
+    bounds, order = [NO_WORD * share // count for share in range(count + 1)], len(addend.levels) - 1
+    return [
+        addend._replace(first_word=first, stop_word=stop, **_scratch(addend.words, order))
+        for first, stop in itertools.pairwise(bounds)
+    ]

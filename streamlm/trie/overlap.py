@@ -5,17 +5,19 @@ must be counted once. So for each n-gram of the overlap, this counts the longer 
 """
 
 import contextlib
+import functools
 import mmap
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from streamlm.arrays import Array, Records, address, fields, record
-from streamlm.native import array_at, inline, kernel
-from streamlm.trie.addend import Addend, descend, open_root, pass_over, upcoming
+from streamlm.native import array_at, choose, inline, kernel
+from streamlm.threads import cores, in_parallel
+from streamlm.trie.addend import Addend, descend, open_root, pass_over, shares, upcoming
 from streamlm.trie.node import CURSOR, ENTRY, NO_WORD, TOTALS_FIELDS
 from streamlm.trie.walk import enter, next_word, skip_spellings, take
 
@@ -67,11 +69,11 @@ def _link(shortest: Records, shorter: Records, longer: Records) -> None:
         suffix = shorter[parent].suffix
         low, stop = shortest[suffix].first_child, shortest[suffix + 1].first_child
         for child in range(shorter[parent].first_child, shorter[parent + 1].first_child):
-            word, high = longer[child].word, stop
-            while low < high:
-                middle = (low + high) >> 1
-                low, high = (middle + 1, high) if shorter[middle].word < word else (low, middle)
-            if low < stop:
+            word, left = longer[child].word, stop - low
+            while left > 1:
+                half = left >> 1
+                low, left = choose(shorter[np.uint64(low + half)].word <= word, low + half, low), left - half
+            if left:
                 longer[child].suffix = low
                 shorter[low].shared += 1
 
@@ -84,27 +86,51 @@ def take_shared(places: Array, depth: int) -> int:
     return shared  # type: ignore[no-any-return]
 
 
+def _mapped(file: IO[bytes]) -> Array:
+    file.flush()
+    return np.frombuffer(mmap.mmap(file.fileno(), 0), _ROW) if file.tell() else np.empty(0, _ROW)
+
+
+def _write_tables(files: list[IO[bytes]], addend: Addend, runs: Array, read: Callable[..., Any]) -> None:
+    order = len(files)
+    frames, cursors = np.zeros(order + 1, _FRAME), np.zeros((order + 1, len(runs)), CURSOR)
+    cursors["pieces"][0], cursors["end"][0] = runs["pieces"], runs["size"]
+    entry, rows, depth = np.empty(1, ENTRY), np.zeros((order, _CHUNK_ROWS), _ROW), _UNSTARTED
+    while depth != _FINISHED:
+        depth = read(functools.partial(_find, depth, addend, frames, cursors, entry, rows))
+        for file, chunk, count in zip(files, rows, frames["rows"], strict=False):
+            file.write(chunk[:count].data)
+        frames["written"] += frames["rows"]
+        frames["rows"] = 0
+
+
+def _append_tables(files: list[IO[bytes]], tables: list[Array]) -> None:
+    rows_before = [file.tell() // _ROW_BYTES for file in files[1:]]
+    for file, table, children_before in zip(files, tables, [*rows_before, 0], strict=True):
+        for start in range(0, len(table), _CHUNK_ROWS):
+            chunk = table[start : start + _CHUNK_ROWS].copy()
+            chunk["first_child"] += children_before
+            file.write(chunk.data)
+
+
 class Overlap:
     """Its tables are temporary files, so memory does not grow with them."""
 
     def __init__(self, addend: Addend, runs: Array, order: int, folder: Path | None, read: Callable[..., Any]) -> None:
         """`read(job)` calls a job while the runs and the addend can be read."""
-        frames, cursors = np.zeros(order + 1, _FRAME), np.zeros((order + 1, len(runs)), CURSOR)
-        cursors["pieces"][0], cursors["end"][0] = runs["pieces"], runs["size"]
-        entry, rows, depth = np.empty(1, ENTRY), np.zeros((order, _CHUNK_ROWS), _ROW), _UNSTARTED
         with contextlib.ExitStack() as stack:
-            files = [stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in range(order)]
-            while depth != _FINISHED:
-                depth = read(lambda at=depth: _find(at, addend, frames, cursors, entry, rows))
-                for file, chunk, count in zip(files, rows, frames["rows"], strict=False):
-                    file.write(chunk[:count].data)
-                frames["written"] += frames["rows"]
-                frames["rows"] = 0
-            for file, children in zip(files, frames["written"][1:], strict=True):
-                file.write(np.array((0, 0, children, 0), _ROW).tobytes())
-                file.flush()
-            self._tables = [np.frombuffer(mmap.mmap(file.fileno(), 0), _ROW) for file in files]
-        tables = [np.array([(0, 0, 0, 0), (0, 0, frames["written"][0], 0)], _ROW), *self._tables]
+            parts: list[tuple[list[IO[bytes]], Addend]] = [
+                ([stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in range(order)], share)
+                for share in shares(addend, cores())
+            ]
+            list(in_parallel(lambda part: _write_tables(*part, runs, read), parts))
+            files = parts[0][0]
+            for later, _ in parts[1:]:
+                _append_tables(files, list(map(_mapped, later)))
+            words = files[0].tell() // _ROW_BYTES
+            _append_tables(files, [np.zeros(1, _ROW)] * order)
+            self._tables = list(map(_mapped, files))
+        tables = [np.array([(0, 0, 0, 0), (0, 0, words, 0)], _ROW), *self._tables]
         for level in range(order - 1):
             _link(*tables[level : level + 3])
         self.places = np.array(list(map(address, self._tables)), np.int64)  # for `take_shared`

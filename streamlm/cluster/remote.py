@@ -15,6 +15,7 @@ from streamlm.sources.names import file_name, without_secrets
 from streamlm.sources.opening import READ_BYTES, Content
 
 _BLOCK_BYTES = 1 << 20  # a task also fetches one at the top of its file, and one at its limit
+_BUFFER_BYTES = 8 << 10  # fsspec reads ahead already, and Python's default grew to 128 KiB
 _QUIET_SECONDS = 120
 # What file systems call the things that change whenever the content does.
 _VERSIONS = "ETag", "etag", "md5Hash", "Last-Modified", "LastModified", "last_modified", "mtime"
@@ -143,4 +144,4 @@ class _Raw(io.RawIOBase):
 
 
 def opened(url: str, *, ranges: bool = False) -> Content:
-    return Content(without_secrets(url), io.BufferedReader(_Raw(url, ranges)))
+    return Content(without_secrets(url), io.BufferedReader(_Raw(url, ranges), _BUFFER_BYTES))

@@ -21,6 +21,7 @@ _STAYS, _MAY_JOIN, _DOUBTFUL = range(3)
 # `joins` has bit `second % 32` set for each character that composes with this one.
 _CHARACTER = record(fields("u1", "kind rank last_rank"), fields("u4", "joins"))
 _JOINING_JAMO = slice(0x1161, 0x11C3)  # Hangul composes by rule, and not by listed pairs
+_HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)  # newer Pythons list their parts all the same
 _HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 
 
@@ -30,7 +31,7 @@ def _table() -> Array:
     kinds, joins, starts = characters["kind"], characters["joins"], {}
     characters["rank"][:_LAST] = np.frombuffer(bytes(map(unicodedata.combining, every)), np.uint8)
     for whole in filter(unicodedata.decomposition, every):
-        if (parts := unicodedata.normalize("NFD", whole)) == whole:
+        if ord(whole) in _HANGUL_SYLLABLES or (parts := unicodedata.normalize("NFD", whole)) == whole:
             continue
         starts[ord(whole)], characters["last_rank"][ord(whole)] = ord(parts[0]), unicodedata.combining(parts[-1])
         if unicodedata.is_normalized("NFC", whole):

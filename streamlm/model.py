@@ -5,7 +5,9 @@ import functools
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
+
+from msgspec.structs import asdict
 
 from streamlm import cluster
 from streamlm.arguments import as_path, check_whole
@@ -107,6 +109,11 @@ class Model(Learning, Exploring):
             raise
         self._read, self._read_with = self._store.read, self._store.read_with
         self._writable = write
+
+    @property
+    def settings(self) -> Options:
+        """The options with which `open` makes a model like this one, but for any closed vocabulary."""
+        return cast(Options, asdict(self._settings))
 
     def snapshot(self) -> Snapshot:
         self._check_open()

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-# Called with the name of the stage, the bytes done, and their total if it is known. It may come from any thread.
+# Called from any thread with the name of the stage, how much is done, and the total if it is known. The stage
+# "n-grams" counts those, and all others count bytes.
 Progress = Callable[[str, int, int | None], None]
 
 

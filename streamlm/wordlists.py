@@ -15,6 +15,11 @@ from streamlm.sources import Reader, Source
 
 Words = Source | Iterable[str | WordCount]
 
+
+def _unquoted(cell: str) -> str:
+    return next(csv.reader([cell], delimiter="\t"))[0]
+
+
 _HEADER = re.compile(r'"?[^\W\d]+"?[\t,; ]+"?[^\W\d]+"?')
 # A file keeps to one of these throughout. With each is how to get the word from what the pattern finds.
 _LAYOUTS: list[tuple[re.Pattern[str], Callable[[str], str]]] = [
@@ -23,7 +28,8 @@ _LAYOUTS: list[tuple[re.Pattern[str], Callable[[str], str]]] = [
     (re.compile(r"\s+\d+ (\S+)\s*"), str),
     (re.compile(r"\s*(\S+)\s+\d+\s*"), str),
     (re.compile(r"\s*\d+\s+(\S+)\s*"), str),
-    (re.compile(r'("(?:[^"]|"")+"|[^\s"]+)[,;]\s*\d+\s*'), lambda cell: next(csv.reader([cell], delimiter="\t"))[0]),
+    (re.compile(r'("(?:[^"]|"")+"|[^\s"]+)[,;]\s*\d+\s*'), _unquoted),
+    (re.compile(r'("(?:[^"]|"")+")[,;\t]\s*"\d+"\s*'), _unquoted),
 ]
 
 
@@ -38,6 +44,14 @@ def _read_file(name: Source) -> list[str]:
         if body and all(map(pattern.fullmatch, body)):
             with contextlib.suppress(msgspec.DecodeError):
                 return [word_of(found[1]) for found in map(pattern.fullmatch, body) if found]
+    for pattern, _ in _LAYOUTS:
+        # Or else one bad row would make "the,12" and all its like into words.
+        odd = [line for line in body if not pattern.fullmatch(line)]
+        if 0 < len(odd) < len(body) / 4:
+            raise InputError(
+                f"{name}, line {lines.index(odd[0]) + 1}, is not a word and a whole count as most lines are; "
+                "mend it, or take it out"
+            )
     for line in rows:
         if len(line.split()) > 1:
             raise InputError(

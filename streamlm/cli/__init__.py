@@ -7,15 +7,38 @@ import logging
 import os
 import pkgutil
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from streamlm.cli.output import MessageHandler, say
 from streamlm.errors import Error
 
+_LEARNING = "`streamlm ingest MODEL TEXT` learns text, and the model is then ready"
+# What those who know other toolkits try first.
+_ELSEWHERE = {
+    **dict.fromkeys(("add", "build", "build_binary", "fit", "learn", "lmplz", "train"), _LEARNING),
+    **dict.fromkeys(("eval", "evaluate", "ppl", "query"), "`score` scores each line, and `perplexity` all of them"),
+    "complete": "`predict` gives the next words, and with --prefix completes one",
+    "import": "ARPA and KenLM files hold no counts, so `ingest` the text behind them",
+    "purge": "`forget` takes text out, and `compact` then purges it from the disk",
+    "restore": "a backup is a model, so use it as it is",
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+class _Commands(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] in _ELSEWHERE:
+            ctx.fail(f"No such command {args[0]!r}: {_ELSEWHERE[args[0]]}.")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Whole sentences, which click would cut to one line."""
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in sorted(self.commands.items())])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="streamlm")
 def streamlm() -> None:
     """An n-gram language model that never stops learning.
@@ -39,6 +62,14 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _usage_text(error: click.UsageError) -> str:
+    text = error.format_message()
+    text += "." * (not text.endswith((".", "?", "?)")))
+    if "unexpected extra argument" in text:
+        text += " Put quotes around text that has spaces."
+    return f"{text} See `{error.ctx.command_path if error.ctx else 'streamlm'} --help`."
+
+
 def main() -> None:
     atexit.register(gc.freeze)  # or else a tenth of a short command goes on collecting what the exit frees anyway
     log = logging.getLogger("streamlm")
@@ -51,8 +82,7 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "streamlm"
-        _fail(f"{error.format_message()} See `{command} --help`.", error.exit_code)
+        _fail(_usage_text(error), error.exit_code)
     except Error as error:
         _fail(str(error), 1)
     except MemoryError:

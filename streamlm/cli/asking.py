@@ -8,8 +8,8 @@ import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.output import heading, json_lines, labelled, progress_bars, show, write
-from streamlm.cli.reading import reading_options
+from streamlm.cli.output import heading, json_lines, labelled, progress_bars, say, show, write
+from streamlm.cli.reading import reader_for, reading_options
 from streamlm.cli.scores import coloured_text, explained_text, scores_text
 from streamlm.results import Probability
 
@@ -63,7 +63,7 @@ def score(path: str, bos: bool, eos: bool, smoothing: str, explain: bool, as_jso
     coloured = explain and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     as_text = coloured_text if coloured else explained_text if explain else scores_text
     with streamlm.open(path) as model, progress_bars(beside_output=True) as progress:
-        reader = streamlm.Reader(progress=progress, **reading)
+        reader = reader_for(progress=progress, **reading)
         blocks = model.score_blocks(reader, bos, eos, smoothing=smoothing, explain=explain)
         heading("log10\ttokens\toov\tperplexity", as_json or explain)
         for rows in blocks:
@@ -105,7 +105,7 @@ def perplexity(
       streamlm perplexity news.lm held-out.txt
     """
     with streamlm.open(path) as model, progress_bars() as progress:
-        reader = streamlm.Reader(progress=progress, **reading)
+        reader = reader_for(progress=progress, **reading)
         result = model.evaluate(
             reader, bos, eos, smoothing=smoothing, vocabulary_size=vocabulary_size, scheduler=scheduler
         )
@@ -125,6 +125,8 @@ def tune(path: str, as_json: bool, **reading: Any) -> None:
       streamlm tune news.lm held-out.txt
     """
     with streamlm.open(path) as model, progress_bars() as progress:
-        rows = model.tune(streamlm.Reader(progress=progress, **reading))
+        rows = model.tune(reader_for(progress=progress, **reading))
     heading(f"{'perplexity':>12}  {'known words':>12}  unknown  smoothing", as_json)
     show(rows, as_json, lambda r: f"{r.perplexity:12.2f}  {r.perplexity_known:12.2f}  {r.oov_rate:7.2%}  {r.smoothing}")
+    if rows[0] is not (best := min(rows, key=lambda row: row.perplexity_known)):
+        say(f"{rows[0].smoothing} leads only by what it gives unknown words; on known words {best.smoothing} is best")

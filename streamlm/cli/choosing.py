@@ -9,13 +9,13 @@ import click
 import streamlm
 from streamlm.cli import options
 from streamlm.cli.output import heading, printable, progress_bars, show, write
-from streamlm.cli.reading import reading_options
+from streamlm.cli.reading import reader_for, reading_options
 
 
 @click.command()
 @options.model
 @click.argument("text", default="")
-@click.option("-k", default=10, show_default=True, help="How many words.")
+@click.option("-k", "--top", "k", default=10, show_default=True, help="How many words.")
 @click.option("--prefix", default="", help="Only words that start with this.")
 @options.smoothing
 @options.json
@@ -95,7 +95,7 @@ def filter_(
         raise click.UsageError("Give --max-perplexity, --min-perplexity or both.")
     most, least = math.inf if max_perplexity is None else max_perplexity, min_perplexity or 0.0
     with streamlm.open(path) as model, progress_bars(beside_output=True) as progress:
-        reader = streamlm.Reader(progress=progress, **reading)
+        reader = reader_for(progress=progress, **reading)
         chosen = model.filter(
             reader, max_perplexity=most, min_perplexity=least, smoothing=smoothing, scheduler=scheduler
         )

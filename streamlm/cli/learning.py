@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.output import progress_bars, say, show
-from streamlm.cli.reading import reading_options
+from streamlm.cli.output import learnt_text, progress_bars, say, show
+from streamlm.cli.reading import reader_for, reading_options
 from streamlm.cli.running import pace_meter, stop_on_signals
 from streamlm.settings import Options
 from streamlm.store.folder import is_vacant, remove_if_unused
@@ -19,7 +20,7 @@ from streamlm.watch.results import IDLE_SECONDS
 
 # Each is named as in `Options`, and `take_settings` parts them from the reading options.
 creation_options = options.together(
-    click.option("--order", type=int, help="The longest n-gram. Fixed at creation.  [default: 5]"),
+    click.option("--order", "-o", type=int, help="The longest n-gram. Fixed at creation.  [default: 5]"),
     click.option("--tokenizer", type=click.Choice(list(TOKENIZERS)), help="Fixed at creation.  [default: space]"),
     click.option(
         "--mask", metavar="NAME=REGEX", multiple=True, help="Read each match as <NAME>. Repeatable; fixed at creation."
@@ -53,6 +54,16 @@ def take_settings(given: dict[str, Any]) -> dict[str, Any]:
     return {name: given.pop(name) for name in (*Options.__annotations__, "vocab") if name in given}
 
 
+@contextlib.contextmanager
+def writable(path: str, **settings: Any) -> Iterator[streamlm.Model]:
+    """The model, created if need be. A new one goes again if the command fails before it has learnt anything."""
+    with contextlib.ExitStack() as stack:
+        if is_vacant(folder := Path(path)):
+            existed = folder.exists()
+            stack.push(lambda failure, *_: remove_if_unused(folder, existed) if failure else None)
+        yield stack.enter_context(streamlm.open(path, write=True, **settings))
+
+
 @click.command()
 @options.model
 @reading_options
@@ -76,11 +87,8 @@ def ingest(
         stop = stack.enter_context(stop_on_signals())
         progress = None if given["follow"] else stack.enter_context(progress_bars())
         pace = stack.enter_context(pace_meter()) if progress is None else None
-        reader = streamlm.Reader(progress=progress, **given)
-        if is_vacant(folder := Path(path)):
-            existed = folder.exists()
-            stack.push(lambda failure, *_: remove_if_unused(folder, existed) if failure else None)
-        model = stack.enter_context(streamlm.open(path, write=True, **settings))
+        reader = reader_for(progress=progress, **given)
+        model = stack.enter_context(writable(path, **settings))
         learnt = model.ingest(
             reader,
             again=again,
@@ -91,7 +99,7 @@ def ingest(
             pace=pace,
             scheduler=scheduler,
         )
-    show([learnt], as_json, lambda new: f"learnt {new.lines:,} lines, {new.tokens:,} tokens")
+    show([learnt], as_json, lambda new: f"learnt {learnt_text(new)}")
     if stop.signal and not reader.follow:
         kept = "what was read is learnt" if scheduler is None else "what was committed is learnt"
         say(f"stopped by a signal; {kept}, and the same command goes on with a file from there")

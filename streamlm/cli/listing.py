@@ -32,7 +32,7 @@ def vocab(path: str, as_json: bool, **choices: Any) -> None:
 
 @click.command()
 @options.model
-@click.option("--order", type=int, help="Their length.  [default: one more than the context's]")
+@click.option("--order", "-o", type=int, help="Their length.  [default: one more than the context's]")
 @click.option("--context", default="", help="The words that they start with. <s> is the start of a line.")
 @click.option("-k", "--top", "k", default=20, show_default=True, help="How many.")
 @options.json

@@ -2,15 +2,19 @@
 
 import contextlib
 import logging
+import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+import click
 import msgspec
 
 from streamlm.progress import Progress
+from streamlm.results import Learnt
+from streamlm.sizes import size_text
 
 Row = TypeVar("Row")
 
@@ -66,6 +70,14 @@ def heading(text: str, as_json: bool) -> None:
         write(f"{text}\n".encode())
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def learnt_text(learnt: Learnt) -> str:
+    return f"{counted(learnt.lines, 'line')}, {counted(learnt.tokens, 'token')}"
+
+
 def labelled(pairs: dict[str, str]) -> str:
     width = max(map(len, pairs))
     return "\n".join(f"{label:<{width}}  {value}" for label, value in pairs.items())
@@ -85,19 +97,21 @@ class _Bars:
         if self._display is None:
             from rich import console, progress
 
-            columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
             self._display = progress.Progress(
                 "{task.description}",
-                *columns,
+                progress.BarColumn(),
+                "{task.fields[amount]}",
                 progress.TimeRemainingColumn(),
                 console=console.Console(stderr=True),
                 transient=True,
                 redirect_stdout=False,
             )
             self._display.start()
+        as_text = "{:,}".format if stage == "n-grams" else size_text
+        amount = as_text(done) + (f" of {as_text(total)}" if total else "")
         if stage not in self._tasks:
-            self._tasks[stage] = self._display.add_task(stage, total=total)
-        self._display.update(self._tasks[stage], completed=done, total=total)
+            self._tasks[stage] = self._display.add_task(stage, total=total, amount=amount)
+        self._display.update(self._tasks[stage], completed=done, total=total, amount=amount)
 
     def close(self) -> None:
         self._show_at = float("inf")
@@ -105,10 +119,16 @@ class _Bars:
             self._display.stop()
 
 
+def is_typed() -> bool:
+    """Whether the command reads text that a person is typing."""
+    sources = click.get_current_context().params.get("sources")
+    return sources in ((), ("-",)) and os.isatty(0)
+
+
 @contextlib.contextmanager
 def progress_bars(*, beside_output: bool = False) -> Iterator[Progress | None]:
-    """Bars, if a person is watching and results are not going to the same terminal meanwhile."""
-    if not sys.stderr.isatty() or (beside_output and sys.stdout.isatty()):
+    """Bars, if a person is watching and neither results nor typing go to the same terminal meanwhile."""
+    if not sys.stderr.isatty() or (beside_output and sys.stdout.isatty()) or is_typed():
         yield None
         return
     with contextlib.closing(_Bars()) as bars:

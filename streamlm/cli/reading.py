@@ -1,11 +1,15 @@
 """The options of every command that reads text."""
 
+from typing import Any
+
 import click
 
+import streamlm
 from streamlm.cli.options import together
+from streamlm.cli.output import is_typed, say
 from streamlm.sources.names import FORMATS
 
-# A command takes these as `**reading` and passes them to `Reader`.
+# A command takes these as `**reading` and passes them to `reader_for`.
 reading_options = together(
     click.argument("sources", metavar="[SOURCE]...", nargs=-1, type=click.Path(readable=False)),
     click.option("--format", type=click.Choice(FORMATS), help="[default: from the file's name, or else text]"),
@@ -18,3 +22,10 @@ reading_options = together(
         "[default: strict for files, replace for live streams]",
     ),
 )
+
+
+def reader_for(**reading: Any) -> streamlm.Reader:
+    reader = streamlm.Reader(**reading)
+    if is_typed():
+        say("reading the lines that you type; end with Ctrl-D")
+    return reader

@@ -1,13 +1,16 @@
 """Commands that change a whole model, all or nothing."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.output import progress_bars, show
-from streamlm.cli.reading import reading_options
+from streamlm.cli.learning import writable
+from streamlm.cli.output import counted, learnt_text, progress_bars, show
+from streamlm.cli.reading import reader_for, reading_options
+from streamlm.store.folder import is_vacant
 
 
 @click.command()
@@ -23,8 +26,8 @@ def forget(path: str, as_json: bool, **reading: Any) -> None:
       streamlm forget chat.lm withdrawn.txt
     """
     with streamlm.open(path, write=True, create=False) as model, progress_bars() as progress:
-        gone = model.forget(streamlm.Reader(progress=progress, **reading), progress=progress)
-    show([gone], as_json, lambda row: f"forgot {row.lines:,} lines, {row.tokens:,} tokens")
+        gone = model.forget(reader_for(progress=progress, **reading), progress=progress)
+    show([gone], as_json, lambda row: f"forgot {learnt_text(row)}")
 
 
 @click.command()
@@ -39,7 +42,7 @@ def prune(path: str, min_count: int, as_json: bool) -> None:
     """
     with streamlm.open(path, write=True, create=False) as model, progress_bars() as progress:
         dropped = model.prune(min_count, progress=progress)
-    show([{"dropped": dropped}], as_json, lambda _: f"dropped {dropped:,} n-grams")
+    show([{"dropped": dropped}], as_json, lambda _: f"dropped {counted(dropped, 'n-gram')}")
 
 
 @click.command()
@@ -47,11 +50,13 @@ def prune(path: str, min_count: int, as_json: bool) -> None:
 @click.argument("others", metavar="OTHER...", nargs=-1, required=True, type=click.Path(readable=False))
 @options.json
 def merge(path: str, others: tuple[str, ...], as_json: bool) -> None:
-    """Add other models into this one, as if it had learnt their text.
+    """Add other models into this one, as if it had learnt their text. It is created if need be.
 
     \b
       streamlm merge year.lm january.lm february.lm
     """
-    with streamlm.open(path, write=True, create=False) as model, progress_bars() as progress:
+    with streamlm.open(others[0]) as first:
+        settings = first.settings if is_vacant(Path(path)) else {}
+    with writable(path, **settings) as model, progress_bars() as progress:
         learnt = model.merge(*others, progress=progress)
-    show([learnt], as_json, lambda row: f"merged {row.lines:,} lines, {row.tokens:,} tokens")
+    show([learnt], as_json, lambda row: f"merged {learnt_text(row)}")

@@ -10,9 +10,9 @@ import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.learning import creation_options, resuming_options, take_settings
+from streamlm.cli.learning import creation_options, resuming_options, take_settings, writable
 from streamlm.cli.output import json_lines, printable, say, status_line, write
-from streamlm.cli.reading import reading_options
+from streamlm.cli.reading import reader_for, reading_options
 from streamlm.cli.running import pace_meter, stop_on_signals
 from streamlm.layout import EOS, MARKERS
 from streamlm.watch.results import LineVerdict, TraceVerdict, Verdict
@@ -91,8 +91,8 @@ def watch(
     is_new = not os.path.exists(path)
     with contextlib.ExitStack() as stack:
         stop, pace = stack.enter_context(stop_on_signals()), stack.enter_context(pace_meter())
-        reader = streamlm.Reader(**given)
-        model = stack.enter_context(streamlm.open(path, write=learn, **settings))
+        reader = reader_for(**given)
+        model = stack.enter_context((writable if learn else streamlm.open)(path, **settings))
         if is_new and not settings["tokenizer"]:
             say("the new model cuts text at white space; for logs, start one with --tokenizer log")
         blocks = model.watch_blocks(

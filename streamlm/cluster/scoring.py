@@ -83,6 +83,7 @@ def answers(
     live: Any, opener: Opener, question: Question, reader: Reader, scheduler: Scheduler, *, in_order: bool
 ) -> Iterator[Any]:
     """One for each block."""
+    reader.refuse_counts()
     files = inputs.files_of(reader)
     with connected(scheduler) as cluster:
         job = functools.partial(_answer, _shared(cluster, opener, live), question)

@@ -177,7 +177,7 @@ def load_counts(store: Store, reader: Reader, *, again: bool, stop: threading.Ev
             raise InputError("stopped, with none of the counts learnt; run it again")
 
     checked = []
-    for name, blocks in itertools.groupby(reader.records(), lambda block: block.source):
+    for name, blocks in itertools.groupby(reader.records(counts=True), lambda block: block.source):
         digest = xxhash.xxh3_128()
         counted = _checked(store, name, _digesting(blocks, digest, go_on), go_on)
         checked.append((name, state_key(f"counts {digest.hexdigest()}"), counted))

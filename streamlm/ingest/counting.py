@@ -83,8 +83,10 @@ def _check_held(batch: Batch, history: History) -> None:
         word, start, size, _, _ = batch.words[batch.rows["word"][row]].item()
         words.insert(0, batch.text[start : start + size].decode() if size else MARKERS[word])
         row = batch.rows["parent"][row]
+    ngram = " ".join(words)
     raise InputError(
-        f"the text has {' '.join(words)!r:.80} more often than the model does; give only text that it learnt"
+        f"the text has {ngram[:80] + '…' * (len(ngram) > 80)!r} more often than the model does; "
+        "give only text that it learnt, in the same --format and --field"
     )
 
 

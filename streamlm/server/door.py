@@ -74,4 +74,5 @@ class Door:
             request = Request[Any, Any, Any](scope)
             await failure(request, error).to_asgi_response(None, request)(scope, receive, send_safely)
         else:
-            await self._app(scope, receive, send_safely)
+            # Uvicorn leaves the body out, as its own scope still says HEAD.
+            await self._app(scope | {"method": "GET"} if scope["method"] == "HEAD" else scope, receive, send_safely)

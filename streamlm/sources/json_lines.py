@@ -96,7 +96,8 @@ class JsonLines(Parser):
             return ""
         except json.JSONDecodeError as error:
             cause = f"is not one whole JSON value ({error.msg.removesuffix(' at').lower()} at column {error.colno})"
-            self._troubles.malformed(number, cause, "write one record a line, as `jq -c` does, or use --format text")
+            remedy = "write one record a line, as `jq -c '.[]'` does for an array, or use --format text"
+            self._troubles.malformed(number, cause, remedy)
             return ""
         value = record if line.startswith('"') and not self._field else self._value_in(record, number)
         if isinstance(value, dict | list):

@@ -81,6 +81,10 @@ def is_pipe(name: str) -> bool:
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
+def is_model(name: str) -> bool:
+    return os.path.isfile(os.path.join(name, _MODEL_FILE))
+
+
 def is_glob(name: str) -> bool:
     return glob.escape(name) != name and not os.path.lexists(name)
 
@@ -109,7 +113,7 @@ def expand(name: str) -> Iterator[str]:
         for path in sorted(glob.glob(name, recursive=True)):
             if os.path.isdir(path):
                 found += _files_under(path)
-            elif os.path.isfile(path) and not os.path.exists(os.path.join(os.path.dirname(path), _MODEL_FILE)):
+            elif os.path.isfile(path) and not is_model(os.path.dirname(path)):
                 found.append(path)
         yield from dict.fromkeys(found)
     else:

@@ -68,10 +68,14 @@ class Reader:
 
     def _files_of(self, name: str) -> list[str]:
         paths = list(names.expand(name))
+        if names.is_model(name):
+            raise InputError(f"{name} is a model, not text; name the model before its sources, or `merge` it")
         if not paths and not self.follow:
             raise InputError(f"{name} {'matches' if names.is_glob(name) else 'holds'} no files; check the path")
         awaited = self.follow and not os.path.lexists(name) and os.path.isdir(os.path.dirname(name) or ".")
         if paths == [name] and not (awaited or names.is_pipe(name) or names.is_url(name)):
+            if " " in name and not os.path.lexists(name):
+                raise InputError(f"there is no file {name[:200]!r}; check the path, or if that is the text, pipe it in")
             with reading(name):
                 open(name, "rb").close()
         return paths
@@ -87,7 +91,8 @@ class Reader:
     def reading_of(self, path: str) -> Reading:
         live = self.follow or path in self.pipes
         format = self.format_of(path)
-        return Reading(format, self._field if format in _WITH_FIELDS else None, self._encoding, self._errors, live)
+        field = self._field if format in _WITH_FIELDS else None
+        return Reading(format, field, self._encoding, self._errors, live, assumed=self._format is None)
 
     def refuse_urls(self) -> None:
         if self.urls:
@@ -95,6 +100,15 @@ class Reader:
                 f"{names.without_secrets(min(self.urls))} is a URL, which only ingest, filter and perplexity read, "
                 "with --scheduler; give them --scheduler local, or pipe the text in"
             )
+
+    def refuse_counts(self) -> None:
+        """Their rows would pass for lines of text."""
+        for path in self.paths:
+            if self.format_of(path) == "counts":
+                raise UsageError(
+                    f"{label_of(names.without_secrets(path))} is read as a count file, which only ingest takes; "
+                    "give the text behind it, or --format text"
+                )
 
     def advance(self, size: int) -> None:
         """Count stored bytes as read."""
@@ -106,9 +120,11 @@ class Reader:
         """The records' texts. Each line of plain text gives one, even if it is blank."""
         return (block.texts for block in self.records() if block.texts)
 
-    def records(self) -> Iterator[Block]:
-        """Every record that the sources hold now, with the bytes that it came from."""
+    def records(self, *, counts: bool = False) -> Iterator[Block]:
+        """Every record that the sources hold now, with the bytes that it came from. `counts` allows count files."""
         self.refuse_urls()
+        if not counts:
+            self.refuse_counts()
         for path in self.paths:
             blocks = self.pipe_blocks(path, threading.Event()) if path in self.pipes else self._file_blocks(path)
             yield from (block for block in blocks if block and (block.texts or block.header))

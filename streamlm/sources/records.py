@@ -25,6 +25,8 @@ from streamlm.sources.troubles import Troubles
 _PARSERS: dict[str, type[Parser]] = {"jsonl": JsonLines, "csv": Table, "tsv": TabTable}
 _NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _ARPA = re.compile(r"\s*\\data\\\s+ngram\s+1\s*=")
+_KENLM_BINARY = "mmap lm http://kheafield.com/code"
+_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"\n]*"\s*:.*\}\s*$', re.MULTILINE)
 _SAMPLE_BYTES = 8192
 _WIDEST_BYTES = 4
 # How long a live record may keep a quote open, if what follows it looks like records of their own.
@@ -40,6 +42,7 @@ class Reading:
     encoding: str
     errors: str | None
     live: bool
+    assumed: bool = False  # nobody chose the format
 
 
 class Place(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -231,6 +234,9 @@ class Splitter:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         if first_line == 1:
             text = text.removeprefix("\ufeff")
+            if self._reading.assumed and self._reading.format == "text" and _JSON_OBJECT.match(text):
+                outcome = "read as text, keys and all: give --format jsonl, or --format text if that is meant"
+                self.troubles.report(1, "looks like JSON", outcome)
         return text if text.endswith("\n") else text + "\n", sound
 
     def _check_lines(self, data: bytes, first_line: int) -> None:
@@ -245,8 +251,9 @@ class Splitter:
             self.troubles.report(number, cause, "read with U+FFFD in place of the bad bytes")
 
     def _refuse_other_files(self, sample: str) -> None:
-        if _ARPA.match(sample):
-            raise InputError(f"{self.troubles.source} is an ARPA model, which holds no counts; give the text behind it")
+        if _ARPA.match(sample) or sample.startswith(_KENLM_BINARY):
+            kind = "a KenLM" if sample.startswith(_KENLM_BINARY) else "an ARPA"
+            raise InputError(f"{self.troubles.source} is {kind} model, which holds no counts; give the text behind it")
         nuls, odd = sample.count("\0"), len(_NOT_TEXT.findall(sample))
         if (nuls >= 8 and nuls > 0.45 * len(sample)) or (nuls and odd >= 32 and odd > 0.1 * len(sample)):
             raise InputError(

@@ -69,6 +69,24 @@ def is_vacant(folder: Path) -> bool:
         return not folder.exists() or (folder.is_dir() and set(os.listdir(folder)) <= _IGNORED)
 
 
+def is_part_of_a_model(file: Path) -> bool:
+    own = DATA_FILE, LOCK_FILE, TURN_FILE, UNFINISHED_FILE, SUCCESSOR_FILE
+    return file.name in own and os.path.exists(file.with_name(DATA_FILE))
+
+
+def _no_model(path: Path) -> StoreError:
+    if is_vacant(path):
+        return StoreError(f"there is no model at {path}; check the path, or make one with `ingest`")
+    if path.is_dir():
+        return StoreError(f"{path} is not a streamlm model; name a model's folder, or a new one")
+    if is_part_of_a_model(path):
+        return StoreError(f"{path} is only part of a model; name its folder")
+    return StoreError(
+        f"{path} is a file, not a streamlm model; name a model's folder first. "
+        "ARPA and KenLM files cannot be opened: learn their text with `streamlm ingest NEW.lm TEXT`"
+    )
+
+
 def new_origin() -> bytes:
     """What tells one model from all others, whichever file holds it."""
     return os.urandom(16)
@@ -155,9 +173,7 @@ def identity(folder: Path) -> Identity:
         try:
             status = (folder / DATA_FILE).stat()
         except (FileNotFoundError, NotADirectoryError):
-            if is_vacant(folder):
-                raise StoreError(f"there is no model at {folder}; check the path, or make one with `ingest`") from None
-            raise StoreError(f"{folder} is not a streamlm model; name a model's folder, or a new one") from None
+            raise _no_model(folder) from None
     if status.st_size == 0:
         raise DamagedError(f"{folder / DATA_FILE} is empty")
     return _identity_in(status)

@@ -77,3 +77,13 @@ def test_a_restricted_model_goes_on_where_its_source_was(path, tmp_path):
         model.add("go", checkpoint=("queue", 7))
         with model.restrict(tmp_path / "new.lm", vocab=model.vocab(2)) as restricted:
             assert (restricted.ingest(tmp_path / "a.txt").lines, restricted.checkpoint("queue")) == (0, 7)
+
+
+def test_a_spreadsheet_may_quote_every_cell_but_not_lack_a_count(tmp_path):
+    (tmp_path / "quoted.csv").write_text('"word","count"\n"want","2"\n"a,b","1"\n')
+    with scratch_model(vocab=tmp_path / "quoted.csv") as model:
+        model.add("want a,b more")
+        assert model.count("want a,b <unk>") == 1
+    (tmp_path / "odd.csv").write_text("a,5\nb,4\nc,n/a\nd,2\ne,1\n")
+    with pytest.raises(streamlm.InputError, match="line 3"):
+        streamlm.open(tmp_path / "m.lm", write=True, vocab=tmp_path / "odd.csv")

@@ -138,3 +138,9 @@ def test_a_commit_resets_its_age(writer):
     os.utime(writer.path / "data.mdb", (0, 0))
     writer.ask("add", AUTHORISED, lines=["fresh"])
     assert _metrics(writer)["streamlm_last_commit_age_seconds",] < 3600
+
+
+def test_head_is_answered_as_get_is(reader):
+    for route in "/healthz", "/":
+        head, whole = reader.http.head(route), reader.http.get(route)
+        assert (head.status_code, head.content, int(head.headers["content-length"])) == (200, b"", len(whole.content))

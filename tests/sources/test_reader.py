@@ -144,3 +144,21 @@ def test_records_do_not_depend_on_how_bytes_arrive_or_on_restarts(records, encod
     assert [text for block in blocks for text in block.texts] == [text for text, _ in records]
     if not restart:
         assert b"".join(part for block in blocks for part in (block.header, *block.originals)) == content
+
+
+def test_json_under_another_name_is_reported_unless_text_is_asked_for(read, caplog):
+    record = '{"text": "hello"}'
+    assert read("a.log", f"{record}\n{record}\n", format="text") == [record] * 2
+    assert read("a.log", "{braces} and {more}\n") == ["{braces} and {more}"]
+    assert not caplog.messages
+    assert read("a.log", f"{record}\n{record}\n") == [record] * 2
+    assert ["--format jsonl" in message for message in caplog.messages] == [True]
+
+
+def test_counts_and_other_programs_models_are_not_text(read, chat, tmp_path):
+    with pytest.raises(streamlm.InputError, match="is a KenLM model"):
+        read("k.bin", b"mmap lm http://kheafield.com/code format version 5\n\0\0")
+    chat.export(tmp_path / "a.counts")
+    for use in chat.forget, chat.perplexity, lambda reader: list(chat.filter(reader, max_perplexity=9)):
+        with pytest.raises(streamlm.UsageError, match="only ingest takes"):
+            use(streamlm.Reader([tmp_path / "a.counts"]))

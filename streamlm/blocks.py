@@ -3,7 +3,8 @@
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from streamlm.errors import UsageError
@@ -34,6 +35,10 @@ def blocks_of(lines: Lines) -> Iterator[Sequence[Line]]:
         return lines.blocks()
     if isinstance(lines, list):
         return _blocks_of_list(lines)
+    if isinstance(lines, os.PathLike):
+        raise UsageError("a path is not text; give streamlm.Reader(path)")
+    if isinstance(lines, Mapping | bytes):  # which would give their keys, or numbers
+        raise UsageError(f"a {type(lines).__name__} is not text; give a str or a list of them")
     try:
         rest = iter([lines] if isinstance(lines, str) else lines)
     except TypeError:

@@ -11,6 +11,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from streamlm.results import NgramCount, Prediction, Ranked, Tuned, WordCount
 from streamlm.smoothing import DEFAULT_SMOOTHING
 from streamlm.sources import Block, Reader, Source
 from streamlm.sources.names import format_of
+from streamlm.store.folder import is_part_of_a_model
 from streamlm.store.view import View
 from streamlm.text.tokenizers import Line
 from streamlm.threads import in_parallel
@@ -219,6 +221,8 @@ class Exploring(Questions):
     ) -> None:
         """Write ARPA, or `counts` if `format` or the name says so. The name also chooses any compression."""
         check_kind(str | os.PathLike, "give a file's name, or - for standard output", file=file)
+        if is_part_of_a_model(Path(file).resolve()):
+            raise UsageError(f"{file} is one of a model's own files; export under another name")
         format = format or ("counts" if format_of(os.fspath(file)) == "counts" else "arpa")
         if format not in ("arpa", "counts"):
             raise UsageError(f"there is no format {format!r} to export; use arpa or counts")

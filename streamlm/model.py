@@ -18,7 +18,7 @@ from streamlm.learning import Learning, refuse_closed
 from streamlm.progress import Progress
 from streamlm.query.jobs import check_not_empty
 from streamlm.results import Learnt
-from streamlm.settings import Options, Settings, check_agreement, given
+from streamlm.settings import Options, Settings, check_agreement, check_alike, given
 from streamlm.sources import Source
 from streamlm.store import copying
 from streamlm.store import folder as folders
@@ -177,15 +177,7 @@ class Model(Learning, Exploring):
                 if model._store in stores:
                     raise UsageError(f"{model.path} would be counted twice; name each model once")
                 stores.add(model._store)
-                if model._settings != self._settings:
-                    differing = next(
-                        name
-                        for name in Settings.__struct_fields__
-                        if getattr(model._settings, name) != getattr(self._settings, name)
-                    )
-                    raise UsageError(
-                        f"{model.path} has another {differing} than {self.path}; merge only models made alike"
-                    )
+                check_alike(self._settings, self.path, model._settings, model.path)
                 snapshots.append(stack.enter_context(model.snapshot())._read)
             learnt = reshaping.merge(self._store, snapshots, progress)
         writer.finish(progress)

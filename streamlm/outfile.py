@@ -7,8 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from streamlm.errors import StoreError, UsageError
-from streamlm.store.folder import is_part_of_a_model
+from streamlm.errors import StoreError
 
 
 @contextlib.contextmanager
@@ -23,8 +22,6 @@ def writing(name: str | os.PathLike[str]) -> Iterator[Callable[[bytes], object]]
     # A pipe or a device is written in place, and a link is followed.
     in_place = target.exists() and not target.is_file()
     final = target.resolve()
-    if is_part_of_a_model(final):
-        raise UsageError(f"{name} is one of a model's own files; export under another name")
     unfinished = final.with_name(f".unfinished-{uuid.uuid4().hex}{target.suffix.lower()}")
     try:
         with xopen(target if in_place else unfinished, "wb", threads=0) as file:

@@ -79,3 +79,11 @@ def check_agreement(stored: Settings, fields: dict[str, Any], path: object) -> N
                 f"{path} was created with {name} {_shown(fixed)}, not {_shown(value)}; "
                 "drop the option or use a new folder"
             )
+
+
+def check_alike(ours: Settings, path: object, theirs: Settings, their_path: object) -> None:
+    for name in Settings.__struct_fields__:
+        if (our := getattr(ours, name)) != (their := getattr(theirs, name)):
+            raise UsageError(
+                f"{their_path} has {name} {_shown(their)}, and {path} has {_shown(our)}; merge only models made alike"
+            )

@@ -39,7 +39,7 @@ def test_merge_creates_a_model_like_the_others(tmp_path):
     for name, order in ("a.lm", 2), ("b.lm", 2), ("c.lm", 3):
         with streamlm.open(tmp_path / name, write=True, order=order, tokenizer="log", mask={"who": "bo"}) as day:
             day.add("bo left")
-    assert "order" in failure("merge", "week.lm", "a.lm", "c.lm", cwd=tmp_path)
+    assert "c.lm has order 3" in failure("merge", "week.lm", "a.lm", "c.lm", cwd=tmp_path)
     assert not (tmp_path / "week.lm").exists()
     assert run("merge", "week.lm", "a.lm", "b.lm", cwd=tmp_path).stdout == "merged 2 lines, 6 tokens\n"
     with streamlm.open(tmp_path / "week.lm") as week:
@@ -66,3 +66,10 @@ def test_tune_says_when_unknown_words_decide(chat, path):
     chat.add([f"word{number} to go" for number in range(50)])
     assert "leads only by" in run("tune", path, text="I want to go\nzebra yak gnu emu\n").stderr
     assert "leads only by" not in run("tune", path, text="I want to go\n").stderr
+
+
+def test_a_record_or_a_path_is_not_taken_for_lines(chat, path):
+    with pytest.raises(streamlm.UsageError, match="dict is not text"):
+        chat.add({"text": "hello"})
+    with pytest.raises(streamlm.UsageError, match="Reader"):
+        chat.perplexity(path)

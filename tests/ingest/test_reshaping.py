@@ -151,7 +151,7 @@ def test_what_is_pruned_goes_to_the_shorter_context(path):
 
 @pytest.mark.parametrize("options", [{"order": 2}, {"order": 3, "tokenizer": "words"}])
 def test_only_like_models_merge(chat, options):
-    with scratch_model(**options) as other, pytest.raises(streamlm.UsageError, match=f"another {list(options)[-1]}"):
+    with scratch_model(**options) as other, pytest.raises(streamlm.UsageError, match=f"has {list(options)[-1]}"):
         chat.merge(other)
 
 

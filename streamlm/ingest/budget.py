@@ -47,6 +47,10 @@ _QUIET_SECONDS = 60.0
 _log = logging.getLogger("streamlm")
 
 
+class NoRoomError(StoreError):
+    """No pruning can keep the model under its size."""
+
+
 class Need(NamedTuple):
     """What a commit takes, in bytes."""
 
@@ -77,6 +81,8 @@ class Budget:
         self._limit = (1 - _SLACK_SHARE) * self._size - _SLACK_BYTES
         self._other_bytes = 0.0  # positions and states
         self._said_least, self._said_at = 0, -math.inf
+        # Once this is set, the last commits may fill the half of the file that was kept for merging.
+        self.failure: NoRoomError | None = None
         # Which of the rare ones are gone was not recorded. Taking them all to be errs towards pruning too little.
         manifest = store.manifest()
         self._gone = np.where(np.arange(TALLY_TOP + 1) < min(manifest.pruned, TALLY_TOP), _by_count(manifest), 0)
@@ -105,7 +111,7 @@ class Budget:
         return Need(counts, _stored(pieces) + small)
 
     def admits(self, need: Need) -> bool:
-        return self._has_room_for(need.counts) and self._has_space_for(need.file)
+        return (bool(self.failure) or self._has_room_for(need.counts)) and self._has_space_for(need.file)
 
     def _has_room_for(self, counts: int) -> bool:
         return self._store.manifest().live_bytes + counts <= self._room
@@ -125,16 +131,18 @@ class Budget:
 
     def make_room(self, need: Need, merge_all: Callable[[], None]) -> None:
         """Do the least that lets a commit in: drop the free space, merge, or prune."""
-        if self._has_room_for(need.counts):
+        if self.failure or self._has_room_for(need.counts):
             self._clear_space_for(need.file)
             self._clear_space_for(need.file, keep_drafts=False)
+        if self.failure and not self.admits(need):
+            raise self.failure
         # A copy shows how much the other values take, so there may now be less room than it seemed.
-        while not self._has_room_for(need.counts):
+        while not (self.failure or self._has_room_for(need.counts)):
             self._reduce(need.counts, merge_all)
             self._clear_space_for(need.file)
 
-    def _too_small(self, what: str, remedy: str = "") -> StoreError:
-        return StoreError(
+    def _too_small(self, what: str, remedy: str = "") -> NoRoomError:
+        return NoRoomError(
             f"a max-size of {size_text(self._size)} leaves {self._store.folder} no room for {what}, however it is "
             f"pruned; it stands as of its last commit, so run again with a larger one{remedy}"
         )

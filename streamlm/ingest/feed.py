@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import sys
 import threading
 import time
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from streamlm.errors import InputError
-from streamlm.ingest.budget import Budget, Need
+from streamlm.ingest.budget import Budget, Need, NoRoomError
 from streamlm.ingest.writer import Writer
 from streamlm.progress import Pace, PaceReport
 from streamlm.results import Learnt
@@ -35,6 +36,7 @@ _BULK_BYTES = 4 << 20
 _MOST_FILES_PER_COMMIT = 10_000
 _FILE_BYTES = 200  # a file's position takes about as much room as the counts of this much text
 _READS_PER_COMMIT = 4  # at least, so that the last cannot take a commit far past its size
+_log = logging.getLogger("streamlm")
 
 
 @dataclass
@@ -73,7 +75,8 @@ class Feed:
         self._stop = stop or threading.Event()
         self._follower: Follower | None = None
         self._live = self._bulk = self._overtaken = False
-        self._budget, self._most_bytes = budget, budget.batch_bytes if budget else sys.maxsize
+        self._pipe_end: threading.Event | None = None  # stops the pipe that is being read
+        self._budget, self.most_bytes = budget, budget.batch_bytes if budget else sys.maxsize
         self.learnt = Learnt()
         if writer:
             writer.stop = self._stop
@@ -96,12 +99,13 @@ class Feed:
 
         `prepare` gives a block's part and its share of a full delivery. Both functions run ahead, on another thread.
         """
-        read_size = min(read_size, 1 + self._most_bytes // _READS_PER_COMMIT)
+        read_size = min(read_size, 1 + self.most_bytes // _READS_PER_COMMIT)
         for is_pipe, paths in self._groups():
             self._live, self._overtaken = is_pipe or self._reader.follow, True
             while self._overtaken and not self._stop.is_set():
                 self._overtaken = False
                 ended = _Either(self._stop)
+                self._pipe_end = ended if is_pipe else None
                 steps = (
                     self._pipe_steps(paths[0], ended, read_size) if is_pipe else self._steps(paths, ended, read_size)
                 )
@@ -115,6 +119,10 @@ class Feed:
                                 break
                 finally:
                     ended.set()
+                    self._pipe_end = None
+                if self._budget and self._budget.failure:
+                    _log.warning("the pipe is read no further; %s lines are learnt", f"{self.learnt.lines:,}")
+                    raise self._budget.failure
 
     def _idle(self) -> bool:
         return self._writer is not None and not self._bulk and self._writer.idle()
@@ -171,7 +179,7 @@ class Feed:
 
     def _is_large(self, pending: Delivery[Any]) -> bool:
         files = len(pending.moves)
-        return files >= _MOST_FILES_PER_COMMIT or pending.size + files * _FILE_BYTES >= self._most_bytes
+        return files >= _MOST_FILES_PER_COMMIT or pending.size + files * _FILE_BYTES >= self.most_bytes
 
     def state(self, name: str) -> bytes | None:
         """What a commit last stored under this name."""
@@ -190,7 +198,8 @@ class Feed:
             named = [(state_key(name), value) for name, value in (state or {}).items()]
             return [*values_for(delivery.moves.values(), self._store.get).items(), *named]
 
-        self._bulk = not self._live or delivery.size >= min(_BULK_BYTES, self._most_bytes)
+        is_last = bool(self._budget and self._budget.failure)
+        self._bulk = is_last or not self._live or delivery.size >= min(_BULK_BYTES, self.most_bytes)
         if self._writer and (batch or delivery.moves or state):
             try:
                 self.learnt += self._writer.commit(
@@ -199,6 +208,15 @@ class Feed:
             except OvertakenError:
                 self._overtaken = True
                 return False
+            except NoRoomError as error:
+                if is_last:
+                    _log.warning("what was read after the first %s lines is lost", f"{self.learnt.lines:,}")
+                if is_last or not (self._pipe_end and self._budget):
+                    raise
+                # A pipe cannot be read again. So stop reading and merging, learn what was read, and only then fail.
+                self._pipe_end.set()
+                self._writer.stop, self._budget.failure = self._pipe_end, error
+                return self.commit(delivery, batch, state)
         if self._pace and self._live:
             lag = time.monotonic() - delivery.began if delivery.began else 0.0
             self._pace(Pace(self.learnt.lines, lag, self._follower.behind if self._follower else 0))

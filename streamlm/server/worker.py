@@ -24,6 +24,7 @@ from streamlm.server.routes import all_routes
 
 # A request needs the GIL several times, and by default waits 5 ms each time that a slow one has it.
 _SWITCH_SECONDS = 0.0002
+_LOOK_SECONDS = 1.0
 
 
 def warm_kernels(tokenizer: str) -> None:
@@ -61,6 +62,23 @@ def _short_pauses() -> Iterator[None]:
         sys.setswitchinterval(before)
 
 
+@contextlib.contextmanager
+def _keeping_up(model: Model) -> Iterator[None]:
+    """Or else an idle server would keep the file that `compact` replaced, and the forgotten text in it."""
+    over = threading.Event()
+
+    def look() -> None:
+        while not over.wait(_LOOK_SECONDS):
+            with contextlib.suppress(Error):  # the next request reports it
+                model.stats()
+
+    threading.Thread(target=look, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
 def application(path: Path, access: Access, metrics_folder: str | None = None) -> Door:
     closing = contextlib.ExitStack()
     model = closing.enter_context(Model(path, write=access.write, create=False))
@@ -75,6 +93,7 @@ def application(path: Path, access: Access, metrics_folder: str | None = None) -
         on_shutdown=[lambda: closing.close()],
     )
     closing.enter_context(_short_pauses())
+    closing.enter_context(_keeping_up(model))
     return Door(app, access, metrics)
 
 

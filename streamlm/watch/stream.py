@@ -110,7 +110,7 @@ def watch_traces(
     def settle(delivery: Delivery[Any]) -> Iterator[list[TraceVerdict]]:
         """Learn the traces that have ended. Those that the first commit has no room for wait in the journal."""
         while True:
-            ended = traces.take(_TRACE_BYTES_PER_COMMIT)
+            ended = traces.take(min(_TRACE_BYTES_PER_COMMIT, feed.most_bytes))
             verdicts, batch, state = learner.judge(*_keys_and_sequences(ended))
             if verdicts:
                 yield verdicts

@@ -111,6 +111,13 @@ def test_watching(path, text):
     assert (stats["lines"], stats["pruned"] > 1, stats["bytes"] <= 4 * MB) == (len(TEXT), True, True)
 
 
+def test_traces_that_end_together_are_learnt_a_few_at_a_time(path, tmp_path, sizes):
+    append(tmp_path / "a.txt", "".join(f"k{at // 8} {line.split()[-1]}\n" for at, line in enumerate(TEXT[:2400])))
+    with streamlm.open(path, write=True, order=12, trace=r"k\d+") as model:
+        assert model.ingest(tmp_path / "a.txt", max_size="500k").lines == 300
+    assert max(sizes) <= 500_000
+
+
 def test_when_the_words_outgrow_it_a_larger_size_goes_on_from_there(path, tmp_path, sizes):
     append(tmp_path / "a.txt", "".join(f"word{number} again\n" for number in range(20_000)))
     with streamlm.open(path, write=True) as model:
@@ -145,3 +152,15 @@ def test_sizes():
     for wrong in ("", "big", "-1M", "1X", "1iB", "1,5G", "9" * 400, 0, True, float("nan"), [1]):
         with pytest.raises(streamlm.UsageError, match="size cannot be"):
             as_bytes("size", wrong, 1)
+
+
+@pytest.mark.parametrize("command", ["ingest", "watch"])
+def test_all_that_was_read_from_a_pipe_is_learnt_before_the_room_runs_out(path, tmp_path, command):
+    append(text := tmp_path / "a.txt", "".join(f"word{number} again\n" for number in range(20_000)))
+    with open(text, "rb", buffering=0) as source:
+        done = run(command, path, "--max-size", "500k", text=None, stdin=source)
+        read = text.read_bytes()[: source.tell()].count(b"\n")
+    (stats,) = rows("stats", path)
+    assert (done.returncode > 0, stats["lines"], stats["bytes"] <= 500_000) == (True, read, True)
+    assert f"{read:,} lines" in done.stderr
+    assert "larger" in done.stderr.splitlines()[-1]

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 import streamlm
-from running import append, following, numbered
+from running import append, following, numbered, wait_until
+from server.serving import Server
 from streamlm.ingest.writer import Writer
 from streamlm.store.folder import remove_if_unused
 from support import add_as_runs, failure, prose, python
@@ -36,10 +37,10 @@ def is_small(model):
     return model.stats().bytes < 1.02 * model.stats().live_bytes + 60_000
 
 
-def deleted_files(folder):
-    """Those that this process holds open, and so keeps on the disk."""
+def deleted_files(folder, descriptors="/dev/fd"):
+    """Those that a process holds open, and so keeps on the disk."""
     names = []
-    for link in Path("/dev/fd").iterdir():
+    for link in Path(descriptors).iterdir():
         with contextlib.suppress(OSError):
             names.append(os.readlink(link))
     return [name for name in names if name.startswith(str(folder)) and name.endswith("(deleted)")]
@@ -120,6 +121,15 @@ def test_whatever_an_idle_handle_does_first_it_does_in_the_new_file(chat, path, 
     assert python(COMPACT, path).wait() == 0
     assert first(chat)
     assert (chat.count("new"), deleted_files(path)) == (1, [])
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs Linux's list of a process's files")
+def test_an_idle_server_and_follower_let_go_of_the_old_file(swollen, path, tmp_path):
+    append(log := tmp_path / "a.log", "logged\n")
+    with Server(path) as server, following(path, log) as follower:
+        follower.learns("logged", 1)
+        swollen.compact()
+        wait_until(lambda: not any(deleted_files(path, f"/proc/{each.process.pid}/fd") for each in (server, follower)))
 
 
 def test_a_handle_does_not_move_to_another_model(chat, path):

@@ -30,9 +30,12 @@ def scores_text(rows: list[streamlm.LineScore]) -> bytes:
 def explained_text(rows: list[streamlm.LineScore]) -> bytes:
     """For each line, a row for each token and then the line's own."""
     tokens = [token for row in rows for token in row.explain or ()]
+    words, table = [token.token for token in tokens], _table(tokens, surprise=4, matched=0).decode().splitlines()
+    if not "".join(words).isprintable():
+        words = list(map(printable, words))
     shown = [
-        f"  {printable(token.token)}\t{figures}\tunknown" if token.unknown else f"  {printable(token.token)}\t{figures}"
-        for token, figures in zip(tokens, _table(tokens, surprise=4, matched=0).decode().splitlines(), strict=True)
+        f"  {word}\t{figures}\tunknown" if token.unknown else f"  {word}\t{figures}"
+        for token, word, figures in zip(tokens, words, table, strict=True)
     ]
     lines, end = list[str](), 0
     for row, own in zip(rows, scores_text(rows).decode().splitlines(), strict=True):

@@ -152,7 +152,10 @@ class Workspace:
             surprises = 0 - np.log10(self.scored["probability"])
         ids, ends = self.tokens["id"], self.line_ends.tolist()
         columns = surprises.tolist(), self.scored["matched"].tolist(), (ids == UNK).tolist()
-        tokens, opens = list(map(TokenScore, map(readable, self.words()), *columns)), [*(ids == BOS).tolist(), False]
+        words = self.words()
+        if readable(whole := " ".join(words)) != whole:
+            words = list(map(readable, words))
+        tokens, opens = list(map(TokenScore, words, *columns)), [*(ids == BOS).tolist(), False]
         return [tokens[start + opens[start] : end] for start, end in itertools.pairwise([0, *ends])]
 
 

@@ -24,8 +24,8 @@ from streamlm.text.spaces import hide_spaces, show_spaces, tokens_of, unbroken
 Line = str | Sequence[str]
 
 _nfc = functools.partial(unicodedata.normalize, "NFC")
-_LITTLE_BYTES = 4096
-_INDIC_LEAD, _AFTER_INDIC = 0xE0, 0xB8  # in UTF-8, Devanagari to Sinhala start with the one, then less than the other
+_FEW_CHARACTERS = 2048
+_DEVANAGARI, _AFTER_SINHALA = "\u0900", "\u0e00"
 # Private-use characters hold the places of masks, so that no later mask or rule can match inside one.
 _FIRST_MASK = 0x100000
 _LONGEST_EVENT, _CACHED_EVENTS = 400, 1 << 14
@@ -46,16 +46,12 @@ def _normalizer() -> Callable[[bytes], bytes]:
 
 
 def _encoded_nfc(text: str) -> bytes:
-    encoded = text.encode()
-    if len(encoded) == len(text):
-        return encoded
-    # `unicodedata` checks a little text sooner than a kernel is called, unless it is in a script of India.
-    if len(encoded) > _LITTLE_BYTES or (
-        _INDIC_LEAD in encoded and encoded[encoded.find(_INDIC_LEAD) + 1] < _AFTER_INDIC
-    ):
-        return _normalizer()(encoded)
-    normal = _nfc(text)
-    return encoded if normal is text else normal.encode()
+    if text.isascii():
+        return text.encode()
+    # `unicodedata` checks a little text sooner than a kernel is called, but not in the scripts of India.
+    if len(text) > _FEW_CHARACTERS or _DEVANAGARI <= text < _AFTER_SINHALA:
+        return _normalizer()(text.encode())
+    return _nfc(text).encode()
 
 
 def _folded(line: str) -> str:

@@ -1,6 +1,8 @@
 """Cut a run's bytes into equal values, and find them again in LMDB's map."""
 
+import contextlib
 import ctypes
+import mmap
 from collections.abc import Iterator
 
 import lmdb
@@ -13,6 +15,10 @@ from streamlm.store.manifest import Run
 from streamlm.store.values import CHECKSUM_BYTES, Bytes, piece_key, unseal
 
 _FULL_BYTES = PIECE_BYTES + OVERLAP_BYTES
+# The sizes of LMDB's headers, and where a page says how far its list of nodes goes.
+_PAGE_HEADER, _NODE_HEADER, _POINTERS_END = 16, 8, 12
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 class Cutter:
@@ -40,20 +46,51 @@ def _address_of(view: Bytes) -> int:
     return address(np.frombuffer(view, np.uint8))
 
 
-def _first_pages(txn: lmdb.Transaction, run: Run, count: int) -> Iterator[int]:
-    """The page at which each of a run's first pieces starts, without reading the pieces.
+def _page_after(key: Bytes) -> int:
+    """In LMDB 0.9's format a large value's page number follows its key in the leaf (MDB_node with F_BIGDATA)."""
+    return int.from_bytes(ctypes.string_at(_address_of(key) + len(key), 8), "little")
 
-    py-lmdb touches every page of a value that it hands out, which would read a whole model to ask it one question. In
-    LMDB 0.9's format a large value's page number follows its key in the leaf (MDB_node with F_BIGDATA, in mdb.c).
+
+@contextlib.contextmanager
+def _without_reading_ahead(start: int, size: int) -> Iterator[None]:
+    _madvise(start, size, mmap.MADV_RANDOM)
+    try:
+        yield
+    finally:
+        _madvise(start, size, mmap.MADV_NORMAL)
+
+
+def _find(cursor: lmdb.Cursor, run: Run, index: int) -> Bytes:
+    """A piece's key, where it stands in the map."""
+    if not cursor.set_range(piece_key(run.id, index)) or cursor.key() != piece_key(run.id, index):
+        raise DamagedError(f"piece {index} of run {run.id} is missing")
+    return cursor.key()
+
+
+def _addresses(environment: lmdb.Environment, txn: lmdb.Transaction, run: Run, count: int) -> Array:
+    """Where a run's first pieces are, found without reading them.
+
+    A cursor touches each value that it passes, which would read a whole model to ask it one question. So it only finds
+    each leaf, and the keys there are read in place (MDB_page, in mdb.c).
     """
-    cursor = txn.cursor()
-    found = cursor.set_range(piece_key(run.id, 0))
-    for index in range(count):
-        key = cursor.key()
-        if not found or key != piece_key(run.id, index):
-            raise DamagedError(f"piece {index} of run {run.id} is missing")
-        yield int.from_bytes(ctypes.string_at(_address_of(key) + len(key), 8), "little")
-        found = cursor.next()
+    cursor, page_bytes, last_page = txn.cursor(), environment.stat()["psize"], environment.info()["last_pgno"]
+    pages = [_page_after(_find(cursor, run, 0))]
+    map_start = _address_of(unseal(piece_key(run.id, 0), cursor.value())) - _PAGE_HEADER - pages[0] * page_bytes
+    with _without_reading_ahead(map_start, last_page * page_bytes):
+        while len(pages) < count:
+            key_at = _address_of(key := _find(cursor, run, len(pages)))
+            offset = (key_at - map_start) % page_bytes
+            leaf = memoryview((ctypes.c_ubyte * page_bytes).from_address(key_at - offset)).cast("B")
+            header = leaf.cast("H")
+            nodes = header[_PAGE_HEADER // 2 : header[_POINTERS_END // 2] // 2].tolist()
+            for node in nodes[nodes.index(offset - _NODE_HEADER) :][: count - len(pages)]:
+                stored = leaf[node + _NODE_HEADER :][: len(key)]
+                if stored != piece_key(run.id, len(pages)):
+                    break
+                pages.append(_page_after(stored))
+    if max(pages) > last_page:
+        raise DamagedError(f"a piece of run {run.id} lies outside the file")
+    return map_start + _PAGE_HEADER + np.array(pages, np.int64) * page_bytes
 
 
 class MappedRun:
@@ -68,12 +105,7 @@ class MappedRun:
         self._tail = b"".join((unseal(key, txn.get(key)), bytes(OVERLAP_BYTES)))
         self.table[last] = _address_of(self._tail)
         if last:
-            pages = np.fromiter(_first_pages(txn, run, last), np.uint64, last).astype(np.int64)
-            if pages.min() < 0 or pages.max() > environment.info()["last_pgno"]:
-                raise DamagedError(f"a piece of run {run.id} lies outside the file")
-            key = piece_key(run.id, 0)
-            first = _address_of(unseal(key, txn.get(key)))
-            self.table[:last] = first + (pages - pages[0]) * environment.stat()["psize"]
+            self.table[:last] = _addresses(environment, txn, run, last)
 
     def verify(self, index: int) -> None:
         """Check a piece's checksum, unless it is the last piece, which was checked when it was copied."""

@@ -1,3 +1,6 @@
+import os
+import resource
+
 import lmdb
 import pytest
 
@@ -87,3 +90,22 @@ def test_a_backup_that_was_killed_can_be_taken_again(stored, tmp_path):
     with streamlm.open(stored) as model:
         model.backup(tmp_path / "copy.lm")
     assert sorted(contents(tmp_path / "copy.lm")) == ["data.mdb", "writer.lock"]
+
+
+def test_one_question_reads_little_of_a_large_model(path):
+    def read_from_disk(job):
+        with open(path / "data.mdb", "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        with streamlm.open(path) as model:
+            job(model)
+        return 512 * (resource.getrusage(resource.RUSAGE_SELF).ru_inblock - before)
+
+    words = [f"{number}{'x' * 100_000}" for number in range(1000)]
+    with streamlm.open(path, write=True, order=1) as model:
+        model.add(words)
+        assert [model.count(word) for word in words] == [1] * len(words)
+        size = model.stats().bytes
+    if read_from_disk(streamlm.Model.check) < size / 2:
+        pytest.skip("this file system does not count what it reads")
+    assert read_from_disk(lambda model: model.count(words[0])) < size / 2

@@ -1,6 +1,7 @@
 """The main job: learn a corpus, and score held-out text."""
 
 import itertools
+import os
 import shutil
 from pathlib import Path
 
@@ -68,8 +69,11 @@ def compare_adding(large: streamlm.Model, tiny: streamlm.Model, lines: list[str]
 @click.argument("test", type=FILE)
 @click.option("--order", default=5)
 @click.option("--rounds", default=3, help="How many times each side builds its model.")
-def core(train: Path, test: Path, order: int, rounds: int) -> None:
+@click.option("--one-core", is_flag=True, help="Keep both sides to one core.")
+def core(train: Path, test: Path, order: int, rounds: int, one_core: bool) -> None:
     """Ingest, exactness, scoring and size, beside KenLM."""
+    if one_core:
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     lines = read_lines(test)
     with train.open(encoding="utf-8") as file:
         more = list(itertools.islice(file, 0, 1000 * SMALL_COMMITS, 10))
@@ -82,10 +86,9 @@ def core(train: Path, test: Path, order: int, rounds: int) -> None:
         with streamlm.open(folder / "model.lm", write=True) as model:
             compare_answers(model, peer, lines)
             model.compact()
-            model.backup(folder / "backup.lm")
             ngrams = sum(model.stats().ngrams)
-            sizes = [(folder / name).stat().st_size / ngrams for name in ("kenlm.bin", "backup.lm/data.mdb")]
-            row("Bytes an n-gram, in a backup", f"{sizes[0]:.1f}", f"{sizes[1]:.1f}", "")
+            sizes = [(folder / name).stat().st_size / ngrams for name in ("kenlm.bin", "model.lm/data.mdb")]
+            row("Bytes an n-gram, compacted", f"{sizes[0]:.1f}", f"{sizes[1]:.1f}", "")
             compare_scoring(model, peer, lines, "compacted")
             for part in range(SMALL_COMMITS):
                 model.add(more[part::SMALL_COMMITS])

@@ -42,11 +42,12 @@ def run(*command: object) -> None:
         raise click.ClickException(f"{command} failed: {done.stderr}")
 
 
-def run_watched(*command: object) -> int:
+def run_watched(*command: object, meanwhile: Callable[[], object] = tuple) -> int:
     """Run a command, and return its peak private memory, sampled every 10 ms."""
     process, peak = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL), 0
     while process.poll() is None:
         peak = max(peak, private_bytes(process.pid))
+        meanwhile()
         time.sleep(0.01)
     if process.returncode:
         raise click.ClickException(f"{command} failed")

@@ -6,7 +6,7 @@ import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.output import heading, printable, progress_bars, say, show
+from streamlm.cli.output import conclude, heading, printable, progress_bars, show
 
 _top = click.option("--top", type=int, metavar="K", help="The K most frequent words.")
 _min_count = click.option("--min-count", type=int, metavar="C", help="Words seen at least C times.")
@@ -55,7 +55,8 @@ def ngrams(path: str, as_json: bool, **choices: Any) -> None:
 @_top
 @_min_count
 @click.option("--vocab", metavar="FILE", help="The words in a file, one a line.")
-def restrict(path: str, new: str, **choices: Any) -> None:
+@options.json
+def restrict(path: str, new: str, as_json: bool, **choices: Any) -> None:
     """Derive in NEW the model that the same text gives when all other words are <unk>.
 
     \b
@@ -64,7 +65,8 @@ def restrict(path: str, new: str, **choices: Any) -> None:
     with streamlm.open(path) as model, progress_bars() as progress:
         restricted = model.restrict(new, progress=progress, **choices)
     with restricted:
-        say(f"made {new}, with a vocabulary of {restricted.stats().vocabulary:,}")
+        size = restricted.stats().vocabulary
+    conclude(f"made {new}, with a vocabulary of {size:,}", as_json, model=click.format_filename(new), vocabulary=size)
 
 
 @click.command()

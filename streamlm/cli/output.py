@@ -64,6 +64,14 @@ def show(rows: Iterable[Row], as_json: bool, as_text: Callable[[Row], str]) -> N
     write(json_lines(rows) if as_json else "".join(f"{as_text(row)}\n" for row in rows).encode())
 
 
+def conclude(message: str, as_json: bool, **fields: Any) -> None:
+    """The end of a command that has no rows: a message for a person, or one object for a program."""
+    if as_json:
+        write(json_lines([fields]))
+    else:
+        say(message)
+
+
 def heading(text: str, as_json: bool) -> None:
     """Name a table's columns for a person, and not for a pipe."""
     if sys.stdout.isatty() and not as_json:
@@ -108,7 +116,7 @@ class _Bars:
             )
             self._display.start()
         as_text = "{:,}".format if stage == "n-grams" else size_text
-        amount = as_text(done) + (f" of {as_text(total)}" if total else "")
+        amount = f"{as_text(min(done, total))} of {as_text(total)}" if total else as_text(done)
         if stage not in self._tasks:
             self._tasks[stage] = self._display.add_task(stage, total=total, amount=amount)
         self._display.update(self._tasks[stage], completed=done, total=total, amount=amount)

@@ -4,7 +4,7 @@ import click
 
 import streamlm
 from streamlm.cli import options
-from streamlm.cli.output import labelled, progress_bars, say, show
+from streamlm.cli.output import conclude, labelled, progress_bars, show
 from streamlm.sizes import size_text
 
 
@@ -38,28 +38,33 @@ def stats(path: str, as_json: bool) -> None:
 
 @click.command()
 @options.model
-def compact(path: str) -> None:
+@options.json
+def compact(path: str, as_json: bool) -> None:
     """Make a model as small and as fast as it can be, and purge what it has forgotten. It stays in use meanwhile."""
     with streamlm.open(path, write=True, create=False) as model, progress_bars() as progress:
         before = model.stats().bytes
         model.compact(progress=progress)
-        say(f"compacted; the file took {size_text(before)} and now takes {size_text(model.stats().bytes)}")
+        after = model.stats().bytes
+    message = f"compacted; the file took {size_text(before)} and now takes {size_text(after)}"
+    conclude(message, as_json, bytes_before=before, bytes=after)
 
 
 @click.command()
 @options.model
 @click.argument("new", type=click.Path(readable=False))
-def backup(path: str, new: str) -> None:
+@options.json
+def backup(path: str, new: str, as_json: bool) -> None:
     """Copy a model into the folder NEW, without its free space. It stays in use meanwhile."""
     with streamlm.open(path) as model:
         model.backup(new)
-    say(f"copied to {new}")
+    conclude(f"copied to {new}", as_json, model=click.format_filename(new))
 
 
 @click.command()
 @options.model
-def check(path: str) -> None:
+@options.json
+def check(path: str, as_json: bool) -> None:
     """Verify a model's checksums, and that its counts add up. It stays in use meanwhile."""
     with streamlm.open(path) as model, progress_bars() as progress:
         model.check(progress=progress)
-    say(f"{path} is sound")
+    conclude(f"{path} is sound", as_json, sound=True)

@@ -69,3 +69,12 @@ def test_help_and_stats_do_not_load_the_compiler(chat, path, command):
         "import atexit, sys, streamlm.cli; atexit.register(lambda: print('numba' in sys.modules)); streamlm.cli.main()"
     )
     assert python(code, command, path, stdout=subprocess.PIPE).communicate()[0].endswith("False\n")
+
+
+def test_upkeep_answers_a_script_in_json(chat, path, tmp_path):
+    copy, small = str(tmp_path / "copy.lm"), str(tmp_path / "small.lm")
+    before = chat.stats().bytes
+    assert rows("compact", path) == [{"bytes_before": before, "bytes": chat.stats().bytes}]
+    assert rows("backup", path, copy) == [{"model": copy}]
+    assert rows("check", copy) == [{"sound": True}]
+    assert rows("restrict", copy, small, "--top", 2) == [{"model": small, "vocabulary": 4}]

@@ -33,3 +33,8 @@ class DamagedError(StoreError):
 
     def __str__(self) -> str:
         return f"the model is damaged: {self.args[0]}; restore it from a backup, or learn its text into a new folder"
+
+
+def cause_of(error: Error) -> str:
+    """Its message without the remedy."""
+    return str(error).rpartition("; ")[0]

@@ -2,6 +2,12 @@
 
 from streamlm.arrays import fields, record
 
+
+def packed(text: str) -> int:
+    """Up to seven bytes, as `load_part` reads them."""
+    return int.from_bytes(text.encode(), "little")
+
+
 # A run is one stream of bytes, stored in pieces. A piece repeats the first bytes of the next, so that a short read
 # never has to cross from one to the other.
 PIECE_BITS = 18
@@ -14,6 +20,8 @@ RUN = record(fields("i8", "pieces size"))
 MARKERS = ("<s>", "</s>", "<unk>")
 BOS, EOS, UNK = range(3)
 FIRST_WORD = len(MARKERS)
+# Their text as kernels load it, and that of the unknown word's other spelling.
+BOS_TEXT, EOS_TEXT, UNK_TEXT, UPPER_UNK_TEXT = map(packed, (*MARKERS, "<UNK>"))
 # How to treat the ends of a line, as bits.
 ADD_BOS, ADD_EOS, SKIP_BLANK, EXACT = 1, 2, 4, 8
 BOTH_ENDS = ADD_BOS | ADD_EOS

@@ -1,11 +1,12 @@
-"""Two ways to keep other cores busy. Kernels release the GIL, so threads are enough."""
+"""Work on other threads. Kernels release the GIL, so threads are enough to keep other cores busy."""
 
+import contextlib
 import itertools
 import os
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -71,3 +72,19 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Ge
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@contextlib.contextmanager
+def repeating(job: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Call a job every so often, on another thread."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.wait(seconds):
+            job()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

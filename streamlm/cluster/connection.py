@@ -19,6 +19,7 @@ from distributed import Client, Future, KilledWorker
 
 from streamlm.cluster import LOCAL, Scheduler, leases, local
 from streamlm.errors import ClusterError, Error, UsageError
+from streamlm.threads import repeating
 
 POLL_SECONDS = 0.01
 _CONNECT_SECONDS = 4
@@ -136,17 +137,10 @@ class Cluster:
 
     @contextlib.contextmanager
     def leasing(self) -> Iterator[None]:
-        over = threading.Event()
-
-        def renew() -> None:
-            while not over.wait(leases.LEASE_SECONDS / 6):
-                self._tell_workers(leases.renew)
-
-        threading.Thread(target=renew, daemon=True).start()
         try:
-            yield
+            with repeating(lambda: self._tell_workers(leases.renew), leases.LEASE_SECONDS / 6):
+                yield
         finally:
-            over.set()
             if not self._processes:
                 self._tell_workers(leases.end)
 

@@ -13,7 +13,7 @@ from streamlm.cluster.spans import Input, Reach
 from streamlm.sources import Reader
 from streamlm.sources.finding import Finder
 from streamlm.sources.fingerprints import Fingerprint
-from streamlm.sources.ledger import Ledger, LookUp, Move, Position
+from streamlm.sources.ledger import Ledger, LookUp, Move, Position, fold_into
 from streamlm.sources.matching import Matcher
 from streamlm.sources.names import file_name, is_url, uncompressed
 from streamlm.sources.tail import Step, Tail, stamp_of
@@ -52,7 +52,7 @@ class Positions:
 
     def _note(self, move: Move | None) -> None:
         if move and move.before != move.after:
-            self._moves[move.after.id] = Move(self._moves.get(move.after.id, move).before, move.after)
+            fold_into(self._moves, move)
 
     def moves(self) -> list[Move]:
         """Those made since the last call."""

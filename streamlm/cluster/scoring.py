@@ -11,7 +11,7 @@ from streamlm.cluster import Scheduler, inputs, leases
 from streamlm.cluster.connection import Cluster, connected
 from streamlm.cluster.dispatch import Dispatch, task_bytes_for
 from streamlm.cluster.spans import Spans
-from streamlm.errors import ClusterError, StoreError
+from streamlm.errors import ClusterError, StoreError, cause_of
 from streamlm.sources import Block, Reader
 from streamlm.store.manifest import Manifest
 from streamlm.store.store import Store
@@ -49,7 +49,7 @@ def _held(opener: Opener, folder: Path, counts: Manifest, lease: str) -> Frozen 
         try:
             frozen = opener(folder)
         except StoreError as error:
-            cause = str(error).rpartition("; ")[0]
+            cause = cause_of(error)
             raise ClusterError(f"a worker on {socket.gethostname()} cannot open the model: {cause}; {_COPY}") from None
         leases.keep(lease, _SNAPSHOT, frozen)
     return frozen if frozen._read(_counts_of) == counts else None

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from distributed import get_worker
 
 from streamlm.cluster import leases, remote
-from streamlm.errors import ClusterError, Error, InputError
+from streamlm.errors import ClusterError, Error, InputError, cause_of
 from streamlm.sources import Block
 from streamlm.sources.fingerprints import Stretch
 from streamlm.sources.names import is_url
@@ -84,7 +84,7 @@ def _opened(input: Input) -> Content:
     try:
         content = remote.opened(input.address, ranges=input.splits) if is_url(input.address) else File(input.address)
     except InputError as error:
-        cause = str(error).rpartition("; ")[0]
+        cause = cause_of(error)
         raise ClusterError(
             f"a worker on {socket.gethostname()} {cause}; give workers the same files at the same paths, or a URL"
         ) from None

@@ -17,7 +17,7 @@ from streamlm.progress import Pace, PaceReport
 from streamlm.results import Learnt
 from streamlm.sources import Block, Reader
 from streamlm.sources.follower import Follower
-from streamlm.sources.ledger import Ledger, Move, OvertakenError, values_for
+from streamlm.sources.ledger import Ledger, Move, OvertakenError, fold_into, values_for
 from streamlm.sources.opening import READ_BYTES
 from streamlm.sources.tail import Step
 from streamlm.store.store import Store
@@ -52,8 +52,7 @@ class Delivery(Generic[Content]):
         self.began = self.began or time.monotonic()
         self.size += len(step.block.data) if step.block else 0
         if step.move:
-            first = self.moves.get(step.move.after.id, step.move)
-            self.moves[step.move.after.id] = Move(first.before, step.move.after)
+            fold_into(self.moves, step.move)
 
 
 class Feed:
@@ -84,10 +83,6 @@ class Feed:
                 pass  # so that positions and states are read from the very last commit
             if budget:
                 writer.make_room(budget, Need())
-
-    def blocks(self, size: int = READ_BYTES) -> Generator[Delivery[list[Block]], None, None]:
-        """Deliveries of about `size` bytes, or less when a live source has no more."""
-        return self.deliveries(lambda block: (block, len(block.data) / size), list, min(size, READ_BYTES))
 
     def deliveries(
         self,

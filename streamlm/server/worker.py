@@ -21,6 +21,7 @@ from streamlm.server.door import Door
 from streamlm.server.failures import failure
 from streamlm.server.metrics import Metrics
 from streamlm.server.routes import all_routes
+from streamlm.threads import repeating
 
 # A request needs the GIL several times, and by default waits 5 ms each time that a slow one has it.
 _SWITCH_SECONDS = 0.0002
@@ -62,21 +63,10 @@ def _short_pauses() -> Iterator[None]:
         sys.setswitchinterval(before)
 
 
-@contextlib.contextmanager
-def _keeping_up(model: Model) -> Iterator[None]:
-    """Or else an idle server would keep the file that `compact` replaced, and the forgotten text in it."""
-    over = threading.Event()
-
-    def look() -> None:
-        while not over.wait(_LOOK_SECONDS):
-            with contextlib.suppress(Error):  # the next request reports it
-                model.stats()
-
-    threading.Thread(target=look, daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
+def _keep_up(model: Model) -> None:
+    """Or else an idle server would hold the file that `compact` replaced, and the forgotten text in it."""
+    with contextlib.suppress(Error):  # the next request reports it
+        model.stats()
 
 
 def application(path: Path, access: Access, metrics_folder: str | None = None) -> Door:
@@ -93,7 +83,7 @@ def application(path: Path, access: Access, metrics_folder: str | None = None) -
         on_shutdown=[lambda: closing.close()],
     )
     closing.enter_context(_short_pauses())
-    closing.enter_context(_keeping_up(model))
+    closing.enter_context(repeating(lambda: _keep_up(model), _LOOK_SECONDS))
     return Door(app, access, metrics)
 
 

@@ -65,6 +65,11 @@ class Move(NamedTuple):
     after: Position
 
 
+def fold_into(moves: dict[bytes, Move], move: Move) -> None:
+    """Keep one move for each file, from its first position to its last."""
+    moves[move.after.id] = Move(moves.get(move.after.id, move).before, move.after)
+
+
 class OvertakenError(Exception):
     """Another writer has learnt from the same file meanwhile."""
 

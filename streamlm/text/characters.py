@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamlm.arrays import Array
-from streamlm.layout import LINE_FEED
+from streamlm.layout import BOS_TEXT, EOS_TEXT, LINE_FEED, packed
 from streamlm.native import inline, kernel, load_byte, load_part, start_of, store
-from streamlm.text.scanning import Scanner, character, marker_size, packed, put_token
+from streamlm.text.scanning import Scanner, character, marker_size, put_token
 from streamlm.text.spaces import ESCAPE, SEPARATORS, SPACE, hide_spaces
 
 # The kinds of character. A cluster's state is at first the kind of its character, and only one state is no kind.
@@ -51,7 +51,7 @@ def _transitions() -> Array:
 
 
 _AFTER = _transitions()
-_BOS, _EOS, _SPACE = map(packed, ("<s>", "</s>", SPACE))
+_SPACE = packed(SPACE)
 _HIDDEN_SPACE_SIGN, _HIDDEN_ESCAPE = (packed(hide_spaces(stand_in)) for stand_in in (SPACE, ESCAPE))
 
 
@@ -74,10 +74,10 @@ def _cut(text: bytes, size: int, kinds: Array, output: Array) -> int:
         if load_byte(at) == LINE_FEED:
             store(to, LINE_FEED)
             to, at = to + 1, end
-        elif kind == _BLANK and load_part(end, 4) == _EOS:
+        elif kind == _BLANK and load_part(end, 4) == EOS_TEXT:
             at = end  # the space that sets off <s> or </s> is not part of the line
         elif marker_size(at):
-            opens, end = load_part(at, 3) == _BOS, at + marker_size(at)
+            opens, end = load_part(at, 3) == BOS_TEXT, at + marker_size(at)
             to, at = put_token(to, at, end), end
             kind, end = character(at, kinds)
             if opens and kind == _BLANK and load_byte(at) != LINE_FEED:

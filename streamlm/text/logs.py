@@ -8,7 +8,7 @@ to be all digits.
 import numpy as np
 
 from streamlm.arrays import Array
-from streamlm.layout import LINE_FEED
+from streamlm.layout import LINE_FEED, packed
 from streamlm.native import inline, kernel, load_byte, load_part, routine, start_of, store
 from streamlm.text.scanning import (
     BLANK,
@@ -21,7 +21,6 @@ from streamlm.text.scanning import (
     ascii_set,
     character,
     is_digit,
-    packed,
     put_token,
     run_end,
     url_end,

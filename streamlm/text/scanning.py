@@ -10,6 +10,7 @@ import numpy as np
 import regex
 
 from streamlm.arrays import Array
+from streamlm.layout import BOS_TEXT, EOS_TEXT, UNK_TEXT, UPPER_UNK_TEXT
 from streamlm.native import copy_bytes, inline, load_byte, load_part, store
 from streamlm.text.scripts import KATAKANA_SET, UNSPACED_SET
 from streamlm.text.spaces import SEPARATORS
@@ -59,11 +60,6 @@ def ascii_set(members: str) -> Array:
     return np.isin(np.arange(256), list(members.encode()))
 
 
-def packed(text: str) -> int:
-    """Up to seven bytes, as `load_part` reads them."""
-    return int.from_bytes(text.encode(), "little")
-
-
 @inline
 def character(at: int, kinds: Array) -> tuple[int, int]:
     """The kind of the character at an address, and the address after it."""
@@ -105,13 +101,10 @@ def url_end(at: int, kinds: Array) -> int:
             end = at
 
 
-_BOS, _EOS, _UNK, _UPPER_UNK = map(packed, ("<s>", "</s>", "<unk>", "<UNK>"))
-
-
 @inline
 def marker_size(at: int) -> int:
-    is_unknown = load_part(at, 5) == _UNK or load_part(at, 5) == _UPPER_UNK
-    return 3 * (load_part(at, 3) == _BOS) + 4 * (load_part(at, 4) == _EOS) + 5 * is_unknown
+    is_unknown = load_part(at, 5) == UNK_TEXT or load_part(at, 5) == UPPER_UNK_TEXT
+    return 3 * (load_part(at, 3) == BOS_TEXT) + 4 * (load_part(at, 4) == EOS_TEXT) + 5 * is_unknown
 
 
 @inline

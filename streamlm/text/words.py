@@ -1,7 +1,7 @@
 """The `words` tokenizer's kernel. It is given text that is already case-folded."""
 
 from streamlm.arrays import Array
-from streamlm.layout import LINE_FEED
+from streamlm.layout import LINE_FEED, packed
 from streamlm.native import inline, kernel, load_byte, load_part, start_of, store
 from streamlm.text.scanning import (
     BLANK,
@@ -18,7 +18,6 @@ from streamlm.text.scanning import (
     character,
     is_digit,
     marker_size,
-    packed,
     put_token,
     run_end,
     url_end,

@@ -3,12 +3,11 @@
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records, address
-from streamlm.layout import BOS, EOS, FIRST_WORD, LINE_FEED, MARKERS, UNK
+from streamlm.layout import BOS, BOS_TEXT, EOS, EOS_TEXT, FIRST_WORD, LINE_FEED, MARKERS, UNK, UNK_TEXT
 from streamlm.native import array_at, inline, kernel, load_part, routine, start_of, store
 from streamlm.trie.node import CURSOR, OUTPUT, copy_out, locate, open_node, point_at, spelling_of
 from streamlm.trie.search import BLOCK, aim, match
 
-_BOS_TEXT, _EOS_TEXT, _UNK_TEXT = (int.from_bytes(marker.encode(), "little") for marker in MARKERS)
 _TAB, _SPACE, _MINUS, _POINT, _ZERO = b"\t -.0"
 _DECIMALS = 6
 _NUMBERS_BYTES = 96  # more than the numbers of one row take
@@ -86,7 +85,7 @@ def _spell(
             put_number(output, round(before[row] * 10**_DECIMALS), _DECIMALS)
             put(output, _TAB, 1)
         if word <= UNK:
-            put(output, _BOS_TEXT if word == BOS else _EOS_TEXT if word == EOS else _UNK_TEXT, 3 + word)
+            put(output, BOS_TEXT if word == BOS else EOS_TEXT if word == EOS else UNK_TEXT, 3 + word)
         copy_out(output, probe.pieces, offset, offset + size)
         column += 1
         if column < length:

@@ -6,7 +6,22 @@ In: lines that each end with LF, then PADDING. Out: TOKEN records in text order,
 import numpy as np
 
 from streamlm.arrays import Records, fields, record
-from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EOS, EXACT, FIRST_WORD, LINE_FEED, MIX, SKIP_BLANK, UNK
+from streamlm.layout import (
+    ADD_BOS,
+    ADD_EOS,
+    BOS,
+    BOS_TEXT,
+    EOS,
+    EOS_TEXT,
+    EXACT,
+    FIRST_WORD,
+    LINE_FEED,
+    MIX,
+    SKIP_BLANK,
+    UNK,
+    UNK_TEXT,
+    UPPER_UNK_TEXT,
+)
 from streamlm.native import (
     inline,
     load,
@@ -33,9 +48,6 @@ _ONES = 0x0101010101010101
 _HIGH_BITS = int(np.uint64(0x8080808080808080).astype(np.int64))
 # Room is left at the top for ids that collisions push up.
 _HASH_RANGE = (1 << 32) - (1 << 16)
-_BOS_TEXT, _EOS_TEXT, _UNK_TEXT, _UPPER_UNK_TEXT = (
-    int.from_bytes(marker, "little") for marker in (b"<s>", b"</s>", b"<unk>", b"<UNK>")
-)
 
 
 def most_tokens(size: int, lines: int) -> int:
@@ -90,11 +102,11 @@ def _word_id(at: int, size: int) -> int:
         rest -= 8
     tail = load_part(at, rest)
     if tail & 0xFF == 0x3C and size < 8:
-        if tail == _BOS_TEXT:
+        if tail == BOS_TEXT:
             return BOS
-        if tail == _EOS_TEXT:
+        if tail == EOS_TEXT:
             return EOS
-        if tail == _UNK_TEXT or tail == _UPPER_UNK_TEXT:  # noqa: SIM109 - a tuple compiles to a loop
+        if tail == UNK_TEXT or tail == UPPER_UNK_TEXT:  # noqa: SIM109 - a tuple compiles to a loop
             return UNK
     state = wrapping_multiply(state ^ tail << 8, MIX)
     state = wrapping_multiply(state ^ shift_right(state, 29), MIX)

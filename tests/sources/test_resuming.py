@@ -168,7 +168,7 @@ def test_a_replayed_batch_is_not_counted_twice(model, path):
 def test_a_feed_stores_state_with_its_positions_or_not_at_all(model, file):
     append(file, "one\ntwo\n")
     feed = Feed(streamlm.Reader([file]), model._store, model._writer())
-    deliveries = feed.blocks(4)
+    deliveries = feed.deliveries(lambda block: (block, 1), list, 4)
     assert feed.commit(next(deliveries), None, {"seen": b"1"})
     assert model.ingest(file).lines == 1
     assert not feed.commit(next(deliveries), None, {"seen": b"2"})

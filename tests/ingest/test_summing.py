@@ -1,18 +1,24 @@
+import ctypes
+import mmap
 import pickle
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import streamlm
 from reference import Reference
+from streamlm.arrays import address
 from streamlm.ingest import merging, summing
 from streamlm.ingest.parts import part_of, summed
 from streamlm.ingest.staging import staged
+from streamlm.layout import OVERLAP_BYTES
 from streamlm.settings import Settings
 from streamlm.trie import overlap
 from streamlm.trie.count import count_batch
+from streamlm.trie.loose import LooseRun
 from support import add_as_runs, assert_same, batches, orders, prose, scratch_model
 
 
@@ -88,6 +94,31 @@ def test_merging_into_a_pruned_model_is_like_learning():
         merged.check()
         assert merged.stats().ngrams == learnt.stats().ngrams
         assert merged.score_many(prose(50, seed=2)).tolist() == learnt.score_many(prose(50, seed=2)).tolist()
+
+
+def fenced(content, at_end):
+    """A copy with a page that cannot be read right before it, or right after its padding."""
+    page, size = mmap.PAGESIZE, len(content) + OVERLAP_BYTES
+    room = np.frombuffer(mmap.mmap(-1, (size // page + 3) * page), np.uint8)
+    for fence in (0, len(room) - page):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address(room) + fence), ctypes.c_size_t(page), 0) == 0
+    copy = room[len(room) - page - size if at_end else page :][: len(content)]
+    copy[:] = content
+    return copy
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_kernels_read_nothing_outside_a_run(monkeypatch, twins, order, at_end):
+    hold = LooseRun.__init__
+    monkeypatch.setattr(LooseRun, "__init__", lambda run, content: hold(run, fenced(content, at_end)))
+    texts = [[*prose(30, seed), twins[0][seed % 2]] for seed in range(3)]
+    with scratch_model(order=order) as model, scratch_model(order=order) as other:
+        model.add(texts[0])
+        add_as_runs(other, texts[1:])
+        merge_on_top(model, other)
+        model.forget(texts[1])
+        assert_same(model, Reference(texts[0] + texts[2], order), sample=20)
 
 
 def test_parts_add_up_without_a_store(path):

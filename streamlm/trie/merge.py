@@ -28,12 +28,11 @@ from streamlm.trie.node import (
     write_spelling,
 )
 from streamlm.trie.overlap import take_shared
-from streamlm.trie.walk import enter, next_word, skip_spellings, take
+from streamlm.trie.walk import FINISHED, enter, next_word, skip_spellings, take
 
 # A node on the path from the root, with its entries so far on the stack and one cursor for each run that has it.
 _FRAME = record(fields("i8", "start stop cursors"), TOTALS_FIELDS)
 _PROGRESS = record(fields("i8", "depth spelling_pieces spelling_start spelling_end least"), fields("?", "drops_words"))
-_FINISHED = -1
 # A larger subtree is walked and not copied, so that a step can end inside it.
 _COPY_BYTES = PIECE_BYTES
 
@@ -137,7 +136,7 @@ def _advance(
         if holders == 0:
             write_node(output, stack[frame.start : frame.stop], frame)
             depth -= 1
-            if depth == _FINISHED:
+            if depth == FINISHED:
                 break
             if depth == 0:
                 copy_out(output, state.spelling_pieces, state.spelling_start, state.spelling_end)
@@ -200,7 +199,7 @@ class Merge:
 
     @property
     def finished(self) -> bool:
-        return bool(self._state["depth"][0] == _FINISHED)
+        return bool(self._state["depth"][0] == FINISHED)
 
     def advance(self, size: int) -> Array:
         """The next bytes of the merged run: at least `size`, unless they are the last."""

@@ -19,24 +19,23 @@ from streamlm.native import array_at, choose, inline, kernel
 from streamlm.threads import cores, in_parallel
 from streamlm.trie.addend import Addend, descend, open_root, pass_over, shares, upcoming
 from streamlm.trie.node import CURSOR, ENTRY, NO_WORD, TOTALS_FIELDS
-from streamlm.trie.walk import enter, next_word, skip_spellings, take
+from streamlm.trie.walk import FINISHED, UNSTARTED, enter, next_word, skip_spellings, take
 
 # Each order has a table of these, sorted, with a spare row at the end. `suffix` is a row of the table before.
 _ROW = record(fields("u4", "word shared"), fields("i8", "first_child suffix"))
 _ROW_BYTES = _ROW.itemsize
 _FRAME = record(fields("i8", "cursors rows written"), TOTALS_FIELDS)
 _CHUNK_ROWS = 1 << 15
-_UNSTARTED, _FINISHED = -2, -1
 
 
 @kernel
 def _find(depth: int, addend: Addend, frames: Records, cursors: Records, entries: Records, rows: Records) -> int:
     """Walk both models until a table's chunk is full. Returns the depth to go on from."""
-    if depth == _UNSTARTED:
+    if depth == UNSTARTED:
         depth, frames[0].cursors = 0, cursors.shape[1]
         enter(cursors[0], frames[0])
         open_root(addend)
-    while depth != _FINISHED and frames[depth].rows < rows.shape[1]:
+    while depth != FINISHED and frames[depth].rows < rows.shape[1]:
         frame, below, follower = frames[depth], cursors[depth + 1], upcoming(addend, depth)
         held = cursors[depth][: frame.cursors]
         word = next_word(held)
@@ -95,8 +94,8 @@ def _write_tables(files: list[IO[bytes]], addend: Addend, runs: Array, read: Cal
     order = len(files)
     frames, cursors = np.zeros(order + 1, _FRAME), np.zeros((order + 1, len(runs)), CURSOR)
     cursors["pieces"][0], cursors["end"][0] = runs["pieces"], runs["size"]
-    entry, rows, depth = np.empty(1, ENTRY), np.zeros((order, _CHUNK_ROWS), _ROW), _UNSTARTED
-    while depth != _FINISHED:
+    entry, rows, depth = np.empty(1, ENTRY), np.zeros((order, _CHUNK_ROWS), _ROW), UNSTARTED
+    while depth != FINISHED:
         depth = read(functools.partial(_find, depth, addend, frames, cursors, entry, rows))
         for file, chunk, count in zip(files, rows, frames["rows"], strict=False):
             file.write(chunk[:count].data)

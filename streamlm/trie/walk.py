@@ -26,7 +26,7 @@ from streamlm.trie.node import (
 _FRAME = record(fields("i8", "cursors word"), TOTALS_FIELDS)
 _PROGRESS = record(fields("i8", "depth faults least"))
 COUNTS = record(fields("i8", "raw adjusted"))
-_UNSTARTED, _FINISHED = -2, -1
+UNSTARTED, FINISHED = -2, -1  # depths
 
 
 @routine
@@ -94,10 +94,10 @@ def _walk(
     """Fill `words` and `counts` with the next n-grams. Returns how many."""
     state, entry, last, rows = states[0], entries[0], words.shape[1] - 1, 0
     depth = state.depth
-    if depth == _UNSTARTED:
+    if depth == UNSTARTED:
         depth, frames[0].cursors = 0, cursors.shape[1]
         enter(cursors[0], frames[0])
-    while depth != _FINISHED and rows < len(words):
+    while depth != FINISHED and rows < len(words):
         frame = frames[depth]
         holders = take(cursors[depth][: frame.cursors], entry, cursors[depth + 1])
         if holders == 0:
@@ -138,7 +138,7 @@ class Walk:
     def __init__(self, nodes: Array, length: int, *, from_root: bool = True) -> None:
         """`nodes` are RUN records, oldest first, whose sizes are the nodes' ends."""
         self._length, self._from_root = length, from_root
-        self._state = np.array([(_UNSTARTED if len(nodes) else _FINISHED, 0, 0)], _PROGRESS)
+        self._state = np.array([(UNSTARTED if len(nodes) else FINISHED, 0, 0)], _PROGRESS)
         self._frames, self._cursors = np.empty(length, _FRAME), np.zeros((length + 1, len(nodes)), CURSOR)
         self._cursors["pieces"][0], self._cursors["end"][0] = nodes["pieces"], nodes["size"]
 
@@ -154,7 +154,7 @@ class Walk:
     def chunks(self, rows: int = 1 << 15) -> Iterator[tuple[Array, Array]]:
         """Arrays of ids, with a row for each n-gram, and their COUNTS."""
         entry = np.empty(1, ENTRY)
-        while self._state["depth"][0] != _FINISHED:
+        while self._state["depth"][0] != FINISHED:
             words, counts = np.empty((rows, self._length), np.uint32), np.empty(rows, COUNTS)
             if found := _walk(self._state, self._from_root, self._frames, self._cursors, entry, words, counts):
                 yield words[:found], counts[:found]

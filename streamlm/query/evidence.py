@@ -30,12 +30,19 @@ def _follow(tokens: Records, probes: Records, facts: Records, nodes: Array, go_o
 
 
 @inline
-def _open_contexts(tokens: Records, probes: Records, facts: Records) -> None:
+def _open_contexts(tokens: Records, probes: Records, facts: Records, shorter: Array) -> int:
+    """Read their totals, and start a search wherever the run had the `shorter` n-gram too. Returns how many."""
+    count = 0
     for number in range(len(probes)):
-        probe = probes[number]
-        open_node(probe)
-        aim(probe, probe, tokens[probe.owner].id)
-        read_totals(probe, facts[probe.owner])
+        node = probes[number]
+        position = node.owner
+        open_node(node)
+        if shorter[position]:
+            aim(probes[np.uint64(count)], node, tokens[position].id)
+            probes[np.uint64(count)].owner = position
+            count += 1
+        read_totals(node, facts[position])
+    return count
 
 
 @inline
@@ -107,7 +114,7 @@ def gather(work: Work, text: int, tokens: Records, goes_on: bool) -> None:
                 ends[0], probes[count].owner = handed_on, 1
                 count += 1
             if count:
-                _open_contexts(tokens, probes[:count], evidence[level + 1])
+                count = _open_contexts(tokens, probes[:count], evidence[level + 1], ends)
     remember(cache, stamp, len(runs))
 
 

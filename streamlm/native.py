@@ -24,9 +24,9 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, keeps_gil: bool = False) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=not keeps_gil, **_OPTIONS)(function)
     dispatcher._cache = CompileCache(function)
     return cast(Function, dispatcher)
 
@@ -115,6 +115,26 @@ trailing_zeros: Callable[[int], int] = _operation(types.int64, 1, lambda b, valu
 leading_zeros: Callable[[int], int] = _operation(types.int64, 1, lambda b, value: b.ctlz(value, cgutils.false_bit))
 # choose(condition, if_true, if_false) asks for no branch, where one would be mispredicted half the time.
 choose: Callable[[int, int, int], int] = _operation(types.int64, 3, _emit_choose)
+
+
+def _type_release_gil(_: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(context.get_python_api(builder).save_thread(), _INT64)
+
+    return types.int64(), generate
+
+
+def _type_retake_gil(_: Any, thread: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        context.get_python_api(builder).restore_thread(_pointer(builder, arguments[0]))
+        return context.get_dummy_value()
+
+    return types.void(types.int64), generate
+
+
+# For a kernel that `keeps_gil` in its short calls: retake_gil(release_gil()).
+release_gil: Callable[[], int] = intrinsic(_type_release_gil)
+retake_gil: Callable[[int], None] = intrinsic(_type_retake_gil)
 
 
 def _type_start_of(_: Any, buffer: Any) -> Any:

@@ -11,7 +11,16 @@ from streamlm.arrays import Array
 from streamlm.blocks import Lines, blocks_of
 from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, ADD_EOS, BOTH_ENDS, SKIP_BLANK
-from streamlm.query.jobs import count_of, full_scores_of, is_word, log10_of, probability_of, scored, scorer_for, sums_of
+from streamlm.query.jobs import (
+    count_of,
+    full_scores_of,
+    is_word,
+    log10_job,
+    probability_of,
+    scored,
+    scorer_for,
+    sums_of,
+)
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
 from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts
@@ -25,6 +34,8 @@ if TYPE_CHECKING:
     from streamlm.query.scoring import Workspace
 
 Result = TypeVar("Result")
+
+_USUAL_JOB = log10_job(DEFAULT_SMOOTHING, BOTH_ENDS)
 
 
 def _totals(sums: Array) -> list[Any]:
@@ -112,12 +123,18 @@ class Questions:
 
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
-        ends = BOTH_ENDS if bos is True and eos is True else _ends(bos, eos)
-        # Each call of Python's costs as much as scoring a word, so the usual line takes the shortest way.
-        as_it_is = type(line) is str and line.isascii() and self._tokenizer.keeps_ascii
-        text = line.encode() if as_it_is else self._tokenizer.line(line)  # type: ignore[union-attr]
-        log10: float = self._read_with(log10_of, (text, ends, smoothing))
-        return log10 if log10 == log10 else float(self._block_sums(ends, smoothing, None, [line])["log10"][0])
+        # Each call of Python's costs as much as scoring a word, so the usual question takes the shortest way.
+        if smoothing is DEFAULT_SMOOTHING and bos is True and eos is True:
+            job = _USUAL_JOB
+        else:
+            job = log10_job(str(smoothing), _ends(bos, eos))
+        if type(line) is str and line.isascii() and self._tokenizer.keeps_ascii:
+            log10: float = self._read_with(job, line.encode())
+        else:
+            log10 = self._read_with(job, self._tokenizer.line(line))
+        if log10 == log10:
+            return log10
+        return float(self._block_sums(_ends(bos, eos), smoothing, None, [line])["log10"][0])
 
     def full_scores(
         self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING

@@ -10,7 +10,7 @@ from streamlm.arrays import Array
 from streamlm.layout import BOS, EXACT, UNK
 from streamlm.query.plan import Desk, Plan
 from streamlm.query.scoring import LINE, Scorer, Workspace
-from streamlm.trie.tokens import PADDING, most_tokens
+from streamlm.trie.tokens import most_tokens
 
 Answer = TypeVar("Answer")
 
@@ -74,7 +74,7 @@ class BriefScorer(Scorer):
                 out = self._spare_columns.pop()
             except IndexError:
                 out = _Columns(self.plan.borrow_desk(), _BRIEF_BYTES, _BRIEF_BYTES)
-        self._score(out.address, text + PADDING, ends)
+        self._score(out, text, ends)
         answer = read(out)
         if len(text) > _BRIEF_BYTES:
             self.plan.spare_desks.append(desk)

@@ -1,5 +1,7 @@
 """What the scoring questions run inside a transaction. Importing this does not load the compiler."""
 
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from streamlm.arguments import check_whole
@@ -11,7 +13,7 @@ from streamlm.store.view import View
 if TYPE_CHECKING:
     from streamlm.query.brief import BriefScorer
     from streamlm.query.plan import Plan
-    from streamlm.query.scoring import Scorer, Workspace
+    from streamlm.query.scoring import Workspace
 
 _MOST_DERIVED = 64  # a plan and a scorer for each estimator
 
@@ -50,13 +52,19 @@ def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -
     return scorer
 
 
-def log10_of(view: View, question: tuple[bytes, int, str]) -> float:
-    line, ends, smoothing = question
-    try:
-        scorer: Scorer = view.derived[smoothing]
-    except (KeyError, TypeError):
-        scorer = scorer_for(view, smoothing)
-    return scorer.log10(line, ends)
+@functools.lru_cache(_MOST_DERIVED)
+def log10_job(smoothing: str, ends: int) -> Callable[[View, bytes], float]:
+    """A job that leaves a shortcut for `read_with`. Its answer is NaN where `Scorer.for_one_line` gives none."""
+
+    def job(view: View, line: bytes) -> float:
+        shortcut: Callable[[bytes], float] | None = view.derived.get(job)
+        if shortcut is None:
+            if len(view.derived) >= _MOST_DERIVED:
+                view.derived.clear()
+            shortcut = view.derived[job] = scorer_for(view, smoothing).for_one_line(ends)
+        return shortcut(line)
+
+    return job
 
 
 def scored(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":

@@ -1,15 +1,30 @@
 """Score text: cut it, gather its tokens' evidence and estimate, a block of tokens at a time."""
 
+import array
 import functools
 import itertools
 import math
+import types
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
 from streamlm.arrays import Record, Records, address, fields, line_count, record
 from streamlm.layout import BOS, LINE_FEED, MARKERS, UNK
-from streamlm.native import array_at, exchange, inline, kernel, load_byte, machine_code, routine, start_of
+from streamlm.native import (
+    array_at,
+    exchange,
+    inline,
+    kernel,
+    load,
+    load_byte,
+    machine_code,
+    release_gil,
+    retake_gil,
+    routine,
+    start_of,
+)
 from streamlm.query.estimators import KNESER_NEY, estimate, prepare
 from streamlm.query.evidence import gather
 from streamlm.query.plan import Desk, Plan, Work, open_work
@@ -94,15 +109,17 @@ def _lay_out(line: bytes, room_at: int) -> int:
     return len(room)
 
 
-@kernel
-def _score(plan_at: int, workspace_at: int, text: bytes, ends: int) -> float:
+@functools.partial(kernel, keeps_gil=True)
+def _score(request_at: int, text: bytes) -> float:
     """Fill the workspace. Returns the first line's log10, or NaN if a shared workspace cannot take the line."""
+    plan_at, workspace_at, ends = load(request_at), load(request_at + 8), load(request_at + 16)
     out = array_at(workspace_at, (1,), _WORKSPACE)[0]
     at, size = start_of(text), len(text) - len(PADDING)
     if out.text:
         if len(text) > _SHARED_LINE_BYTES or exchange(workspace_at, 1):
             return math.nan
         at, size = out.text, _lay_out(text, out.text)
+    thread = 0 if out.text else release_gil()
     work, room, end = open_work(plan_at, out.desk), (out.capacity,), at + size
     tokens, scored = array_at(out.tokens, room, TOKEN), array_at(out.scored, room, SCORED)
     line_ends, lines = array_at(out.line_ends, room, np.int32), array_at(out.lines, room, LINE)
@@ -120,7 +137,25 @@ def _score(plan_at: int, workspace_at: int, text: bytes, ends: int) -> float:
         at = stop
     log10: float = lines[0].log10 if out.line_count else 0.0
     exchange(workspace_at, 0)
+    if thread:
+        retake_gil(thread)
     return log10
+
+
+class _Request(int):
+    """The address of a plan's and a workspace's addresses, and of how to treat the ends of lines.
+
+    They go as one because each argument of a kernel takes time.
+    """
+
+    numbers: "array.array[int]"
+    owners: object
+
+    def __new__(cls, plan_at: int, workspace_at: int, ends: int, owners: object = None) -> Self:
+        numbers = array.array("q", (plan_at, workspace_at, ends))
+        request = super().__new__(cls, numbers.buffer_info()[0])
+        request.numbers, request.owners = numbers, owners
+        return request
 
 
 class Workspace:
@@ -133,6 +168,7 @@ class Workspace:
         buffers = self.tokens, self.scored, self.line_ends, self.lines
         self._header = np.array([(0, 0, desk.address, tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
         self.address = address(self._header)
+        self.request = _Request(0, self.address, 0)
 
     def trim(self) -> None:
         """Cut the buffers down to what was filled."""
@@ -172,16 +208,23 @@ _shared_workspace = functools.cache(_SharedWorkspace)
 
 class Scorer:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self._shared = plan, _shared_workspace(plan.desk_runs)
-        self._score = functools.partial(machine_code(_score, 0, 0, b"", 0), plan.address)
-        # log10(line, ends) runs no Python. It gives NaN for a long line, or while another thread is in it.
-        self.log10: Callable[[bytes, int], float] = functools.partial(self._score, self._shared.address)
+        self.plan, self._kernel = plan, machine_code(_score, 0, b"")
+
+    def _score(self, out: Workspace, text: bytes, ends: int) -> None:
+        request = out.request
+        request.numbers[0], request.numbers[2] = self.plan.address, ends
+        self._kernel(request, text + PADDING)
+
+    def for_one_line(self, ends: int) -> Callable[[bytes], float]:
+        """From a line to its log10, with no Python run. It gives NaN for a long line, or if another thread is in it."""
+        shared = _shared_workspace(self.plan.desk_runs)
+        return types.MethodType(self._kernel, _Request(self.plan.address, shared.address, ends, (self.plan, shared)))
 
     def score(self, text: bytes, ends: int, *, sums_only: bool = False) -> Workspace:
         """Everything about lines that each end with LF, or only their LINE records."""
         lines, desk = line_count(text), self.plan.borrow_desk()
         out = Workspace(desk, most_tokens(len(text), lines), lines, text, _STRETCH_BYTES if sums_only else _WHOLE)
-        self._score(out.address, text + PADDING, ends)
+        self._score(out, text, ends)
         self.plan.spare_desks.append(desk)
         out.trim()
         return out

@@ -175,7 +175,10 @@ class Connection:
         return self.read_with(_spread, (job, arguments))  # type: ignore[no-any-return]
 
     def read_with(self, job: Callable[[View, Any], Result], argument: Any) -> Result:
-        """`read` with just one argument, which Python passes much faster."""
+        """`read` with just one argument, which Python passes much faster.
+
+        A job may leave a shortcut under itself in `view.derived`, which is then called with the argument alone.
+        """
         while True:
             # `_enter` and `_view_of` are called only if they have work to do: a call costs as much as scoring a word.
             self._busy.append(None)
@@ -187,7 +190,8 @@ class Connection:
                     txn = None
                     txn = self._environment.begin(buffers=True)
                     view = self._view_of(txn)
-                return job(view, argument)
+                shortcut: Callable[[Any], Result] | None = view.derived.get(job)
+                return job(view, argument) if shortcut is None else shortcut(argument)
             except lmdb.Error as error:
                 failure = error
             finally:

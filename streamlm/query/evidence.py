@@ -107,7 +107,7 @@ def gather(work: Work, text: int, tokens: Records, goes_on: bool) -> None:
         for level in range(1, order):
             ends, is_context = nodes[level, run], level + 1 < order
             handed_on = ends[BLOCK - 1] if goes_on and is_context else 0
-            clear(ends)
+            clear(ends[:length])
             count = _follow(tokens, probes[:count], evidence[level], ends, is_context)
             if handed_on:
                 point_at(probes[count], runs[run].pieces, handed_on)

@@ -7,7 +7,7 @@ keeps all that scoring needs of those: the id, the counts, and the word's node i
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records, address, fields, record
-from streamlm.layout import FIRST_WORD, UNK
+from streamlm.layout import UNK
 from streamlm.native import array_at, choose, copy_bytes, inline, load, load_part, prefetch_to_keep, routine
 from streamlm.trie.node import FACTS, TOTALS_FIELDS, clear_totals, open_node, point_at, read_totals
 from streamlm.trie.search import BLOCK
@@ -22,8 +22,9 @@ _TOKEN = record(fields("i8", "word_at head tail"), fields("u4", "missed"))  # `m
 _CACHE = record(fields("i8", "words stride block strangers counts nodes missed"))
 _WORD_BYTES, _OPENED_BYTES = _WORD.itemsize, _OPENED.itemsize
 _SLOTS = 1 << 13
+_HUGE_PAGE = 2 << 20  # NumPy asks for these in arrays of twice that size, and they are quicker to find
 _LONGEST = 15
-_NO_TEXT = -1
+_ID_ONLY, _TOO_LONG = 0, -1  # in place of a tail
 
 
 class WordCache:
@@ -31,9 +32,9 @@ class WordCache:
         """It serves any number of plans with at most so many runs, each under its own stamp."""
         stride = -(-(_WORD_BYTES + runs * _OPENED_BYTES) // 64) * 64
         # After the slots comes room for a block's words that are not in them.
-        self._words = np.zeros((_SLOTS + BLOCK + 1) * stride, np.uint8)
+        self._words = np.zeros((_SLOTS + BLOCK) * stride + 2 * _HUGE_PAGE, np.uint8)
         self._scratch: list[Array] = [np.empty(BLOCK, kind) for kind in (_TOKEN, TOKEN, FACTS, (np.int64, runs))]
-        aligned = address(self._words) + 63 & -64
+        aligned = address(self._words) + _HUGE_PAGE - 1 & -_HUGE_PAGE
         self._header = np.array([(aligned, stride, *map(address, self._scratch), 0)], _CACHE)
         self.address = address(self._header)
 
@@ -98,7 +99,7 @@ def recall(cache_at: int, stamp: int, text: int, tokens: Records, runs: Records,
         start, size = choose(has_id, cache_at, text + token.start), choose(has_id, _LONGEST + 1, token.size)
         head = load(start) << 8 * max(8 - size, 0)
         tail = load_part(start + choose(size > 8, 8, 0) * (size <= _LONGEST), max(size - 8, 0) & 7) | size << 56
-        kept.head, kept.tail = head, choose(size > _LONGEST, _NO_TEXT, tail)
+        kept.head, kept.tail = head, choose(size > _LONGEST, choose(has_id, _ID_ONLY, _TOO_LONG), tail)
         differs = choose(has_id, word.id ^ token.id, word.head ^ head | word.tail ^ kept.tail)
         block[np.uint64(missed)].missed = position
         missed += differs | word.stamp ^ stamp != 0
@@ -116,7 +117,8 @@ def remember(cache_at: int, stamp: int, runs: int) -> None:
         kept = block[block[number].missed]
         word = word_facts(kept.word_at)
         slot = cache.words + (word.id & _SLOTS - 1) * cache.stride
-        can_be_found = (kept.tail != _NO_TEXT) | (word.id < FIRST_WORD)
-        if can_be_found & ((word_facts(slot).stamp != stamp) | (word_facts(slot).raw < word.raw)):
-            word.stamp, word.head, word.tail = stamp, kept.head, max(kept.tail, 0)
+        holder = word_facts(slot)
+        lacks_text = (holder.id == word.id) & (holder.tail == _ID_ONLY)
+        if (kept.tail != _TOO_LONG) & ((holder.stamp != stamp) | (holder.raw < word.raw) | lacks_text):
+            word.stamp, word.head, word.tail = stamp, kept.head, kept.tail
             copy_bytes(slot, kept.word_at, _WORD_BYTES + runs * _OPENED_BYTES)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from streamlm.arguments import check_whole
 from streamlm.arrays import Array
@@ -15,12 +15,20 @@ if TYPE_CHECKING:
     from streamlm.query.plan import Plan
     from streamlm.query.scoring import Workspace
 
-_MOST_DERIVED = 64  # a plan and a scorer for each estimator
+Derived = TypeVar("Derived")
+_MOST_DERIVED = 96  # a plan, a scorer and a shortcut for each estimator
 
 
 def check_not_empty(view: View) -> None:
     if not view.manifest.lines:
         raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
+
+
+def _keep(view: View, key: object, value: Derived) -> Derived:
+    if len(view.derived) >= _MOST_DERIVED:
+        view.derived.clear()
+    view.derived[key] = value
+    return value
 
 
 def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Plan":
@@ -32,9 +40,7 @@ def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> 
         check_not_empty(view)
         from streamlm.query import plan as planning  # the compiler loads only when it is needed
 
-        if len(view.derived) >= _MOST_DERIVED:
-            view.derived.clear()
-        plan = view.derived[key] = planning.Plan(view, estimator, vocabulary_size)
+        plan = _keep(view, key, planning.Plan(view, estimator, vocabulary_size))
     return plan
 
 
@@ -48,7 +54,7 @@ def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -
         plan = plan_for(view, smoothing, vocabulary_size)
         from streamlm.query import brief
 
-        scorer = view.derived[key] = brief.BriefScorer(plan)
+        scorer = _keep(view, key, brief.BriefScorer(plan))
     return scorer
 
 
@@ -59,9 +65,7 @@ def log10_job(smoothing: str, ends: int) -> Callable[[View, bytes], float]:
     def job(view: View, line: bytes) -> float:
         shortcut: Callable[[bytes], float] | None = view.derived.get(job)
         if shortcut is None:
-            if len(view.derived) >= _MOST_DERIVED:
-                view.derived.clear()
-            shortcut = view.derived[job] = scorer_for(view, smoothing).for_one_line(ends)
+            shortcut = _keep(view, job, scorer_for(view, smoothing).for_one_line(ends))
         return shortcut(line)
 
     return job

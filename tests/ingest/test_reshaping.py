@@ -244,6 +244,7 @@ import os, signal, sys, time, streamlm
 from streamlm.ingest import summing
 
 summing.PART_BYTES = 10_000
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 def interrupt(*_, calls=[]):
     calls.append(None)

@@ -18,6 +18,12 @@ def path(tmp_path):
 
 
 @pytest.fixture
+def model(path):
+    with streamlm.open(path, write=True, order=3) as opened:
+        yield opened
+
+
+@pytest.fixture
 def chat(path):
     with streamlm.open(path, write=True, order=3) as model:
         model.add(["I want to go", "I want to stay", "you want to go home"])

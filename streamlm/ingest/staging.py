@@ -112,15 +112,15 @@ class Stage:
             runs = self.manifest.runs
             self._store_run(self._merged(self._spills), lambda run: replace(self.manifest, runs=(*runs, run)), values)
 
-    def publish_with(self, other: Read, progress: Progress | None = None, values: Values = ()) -> None:
+    def publish_with(self, other: Read, progress: Progress | None) -> None:
         """`add_model` and then `publish`. If all the runs would be due to become one, that one is written at once."""
         total = self._sum_with(other, progress)
         runs = [*_sized(self._counts().runs), Run(0, total.size if total else 0)]
         if total and (len(runs) == 1 or len(merging.due(runs)) == len(runs)):
-            self._replace_runs(_reported(total.parts(whole=True), progress), total.manifest, values)
+            self._replace_runs(_reported(total.parts(whole=True), progress), total.manifest)
         else:
             self._add_sum(total, progress)
-            self.publish(values)
+            self.publish()
 
     def rewrite(self, least: int, progress: Progress | None) -> None:
         """Commit the model's runs and the staged ones as one run, without the n-grams seen fewer than `least` times."""
@@ -135,15 +135,15 @@ class Stage:
             return manifest
 
         parts = parts_of(lambda: Merge(runs, order, least=least, drops_words=drops_words, kept=kept), self._guard)
-        self._replace_runs(_reported(parts, progress), figures, ())
+        self._replace_runs(_reported(parts, progress), figures)
 
-    def _replace_runs(self, parts: Iterable[Array], figures: Callable[[], Manifest], values: Values) -> None:
+    def _replace_runs(self, parts: Iterable[Array], figures: Callable[[], Manifest]) -> None:
         def finished(run: Run) -> Manifest:
             manifest = merging.without_drafts(figures(), self.manifest.drafts)
             return replace(manifest, runs=(run,), retired=(*manifest.retired, *(old.id for old in manifest.runs)))
 
         self._store.read(self._stored.verify)
-        self._store_run(parts, finished, values)
+        self._store_run(parts, finished, ())
 
     def _store_run(self, parts: Iterable[Array], finished: Callable[[Run], Manifest], values: Values) -> None:
         """The last commit puts in place the manifest that `finished` makes with the run."""

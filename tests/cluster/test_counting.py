@@ -39,12 +39,6 @@ def table(lines, separator=","):
 
 
 @pytest.fixture
-def model(path):
-    with streamlm.open(path, write=True, order=3) as opened:
-        yield opened
-
-
-@pytest.fixture
 def file(tmp_path):
     (tmp_path / "a.txt").write_text(TEXT)
     return tmp_path / "a.txt"

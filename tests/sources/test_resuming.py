@@ -16,12 +16,6 @@ from support import COMMAND, failure, prose, rows, run
 
 
 @pytest.fixture
-def model(path):
-    with streamlm.open(path, write=True, order=3) as opened:
-        yield opened
-
-
-@pytest.fixture
 def file(tmp_path):
     (tmp_path / "texts").mkdir()
     return tmp_path / "texts" / "a.txt"

@@ -12,10 +12,11 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
 from streamlm.arrays import Records
 from streamlm.compile_cache import CompileCache
+from streamlm.compiler import Compiler, register_helper
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,7 +27,7 @@ _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 def kernel(function: Function, *, keeps_gil: bool = False) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    dispatcher = numba.njit(nogil=not keeps_gil, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=not keeps_gil, pipeline_class=Compiler, **_OPTIONS)(function)
     dispatcher._cache = CompileCache(function)
     return cast(Function, dispatcher)
 
@@ -39,12 +40,14 @@ def machine_code(function: Function, *examples: Any) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    register_helper(function, _OPTIONS, inline=False)
+    return function
 
 
 def inline(function: Function) -> Function:
     """Compile a small function into each kernel that calls it."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    register_helper(function, _OPTIONS, inline=True)
+    return function
 
 
 def _operation(result: Any, arity: int, emit: Callable[..., Any]) -> Callable[..., Any]:

@@ -23,6 +23,13 @@ def address(array: Array) -> int:
     return array.ctypes.data
 
 
+def aligned_zeros(length: int, dtype: Any, alignment: int) -> Array:
+    """An array whose address is a multiple of `alignment`."""
+    size = length * np.dtype(dtype).itemsize
+    room = np.zeros(size + alignment, np.uint8)
+    return np.frombuffer(room.data, dtype, length, -address(room) % alignment)
+
+
 def line_count(text: bytes) -> int:
     # Several times as fast as `bytes.count`, and it lets other threads run.
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == 0x0A))

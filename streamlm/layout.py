@@ -13,7 +13,7 @@ def packed(text: str) -> int:
 PIECE_BITS = 18
 PIECE_BYTES = 1 << PIECE_BITS
 OVERLAP_BYTES = 256
-# A run as kernels take it. `pieces` is the address of a table of the pieces' addresses.
+# A run as kernels take it. `pieces` is the address of a table that has each piece's address less its offset.
 RUN = record(fields("i8", "pieces size"))
 
 # The markers have the first ids. Every other word's id comes from its hash.

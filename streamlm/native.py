@@ -9,20 +9,22 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamlm.arrays import Records
+from streamlm.arrays import Record, Records
 from streamlm.compile_cache import CompileCache
 from streamlm.compiler import Compiler, register_helper
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-LANES = 8
+LANES, BYTE_LANES = 8, 16
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_IDS, _TEXT = ir.VectorType(_INT32, LANES), ir.VectorType(_BYTE, BYTE_LANES)
 
 
 def kernel(function: Function, *, keeps_gil: bool = False) -> Function:
@@ -74,12 +76,30 @@ def _emit_prefetch(locality: int, builder: Any, at: Any) -> None:
     builder.call(function, [_pointer(builder, at), read, _INT32(locality), data])
 
 
+def _repeated(builder: Any, vector: Any, value: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), builder.trunc(value, vector.element), _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)([0] * vector.count))
+
+
+def _compare(builder: Any, vector: Any, how: str, one: Any, other: Any) -> Any:
+    return builder.zext(builder.bitcast(builder.icmp_unsigned(how, one, other), ir.IntType(vector.count)), _INT64)
+
+
+def _load_vector(builder: Any, vector: Any, at: Any) -> Any:
+    return builder.load(_pointer(builder, at, vector), align=1)
+
+
 def _emit_equal_lanes(builder: Any, at: Any, value: Any) -> Any:
-    vector = ir.VectorType(_INT32, LANES)
-    first = builder.insert_element(vector(ir.Undefined), builder.trunc(value, _INT32), _INT32(0))
-    repeated = builder.shuffle_vector(first, first, vector([0] * LANES))
-    equal = builder.icmp_unsigned("==", builder.load(_pointer(builder, at, vector), align=1), repeated)
-    return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), _INT64)
+    return _compare(builder, _IDS, "==", _load_vector(builder, _IDS, at), _repeated(builder, _IDS, value))
+
+
+def _emit_equal_bytes(builder: Any, at: Any, other: Any) -> Any:
+    return _compare(builder, _TEXT, "==", _load_vector(builder, _TEXT, at), _load_vector(builder, _TEXT, other))
+
+
+def _emit_bytes_between(builder: Any, at: Any, low: Any, high: Any) -> Any:
+    above = builder.sub(_load_vector(builder, _TEXT, at), _repeated(builder, _TEXT, low))
+    return _compare(builder, _TEXT, "<=", above, _repeated(builder, _TEXT, builder.sub(high, low)))
 
 
 def _emit_choose(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
@@ -92,6 +112,10 @@ def _emit_choose(builder: Any, condition: Any, if_true: Any, if_false: Any) -> A
 load: Callable[[int], int] = _operation(types.int64, 1, lambda b, at: b.load(_pointer(b, at, _INT64), align=1))
 store: Callable[[int, int], None] = _operation(
     types.void, 2, lambda b, at, value: b.store(value, _pointer(b, at, _INT64), align=1)
+)
+# load_item(table, index) is `load(table + 8 * index)`, in a form that compiles to one instruction.
+load_item: Callable[[int, int], int] = _operation(
+    types.int64, 2, lambda b, table, index: b.load(b.gep(_pointer(b, table, _INT64), [index]), align=1)
 )
 store_32: Callable[[int, int], None] = _operation(
     types.void, 2, lambda b, at, value: b.store(b.trunc(value, _INT32), _pointer(b, at, _INT32), align=1)
@@ -107,6 +131,9 @@ copy_bytes: Callable[[int, int, int], None] = _operation(
 _zero_bytes = _operation(types.void, 2, lambda b, at, size: cgutils.memset(b, _pointer(b, at), size, 0))
 # equal_lanes(at, value) has bit i set if the i-th of the LANES 32-bit numbers at an address equals the value.
 equal_lanes: Callable[[int, int], int] = _operation(types.int64, 2, _emit_equal_lanes)
+# equal_bytes(at, other) and bytes_between(at, low, high) have a bit for each of BYTE_LANES bytes.
+equal_bytes: Callable[[int, int], int] = _operation(types.int64, 2, _emit_equal_bytes)
+bytes_between: Callable[[int, int, int], int] = _operation(types.int64, 3, _emit_bytes_between)
 # Most of what is fetched is read once and soon. Keeping it out of the larger caches leaves them to the page tables.
 prefetch: Callable[[int], None] = _operation(types.void, 1, functools.partial(_emit_prefetch, 0))
 prefetch_to_keep: Callable[[int], None] = _operation(types.void, 1, functools.partial(_emit_prefetch, 3))
@@ -118,6 +145,19 @@ trailing_zeros: Callable[[int], int] = _operation(types.int64, 1, lambda b, valu
 leading_zeros: Callable[[int], int] = _operation(types.int64, 1, lambda b, value: b.ctlz(value, cgutils.false_bit))
 # choose(condition, if_true, if_false) asks for no branch, where one would be mispredicted half the time.
 choose: Callable[[int, int, int], int] = _operation(types.int64, 3, _emit_choose)
+
+
+def constant(name: str, content: Callable[[], bytes]) -> Callable[[], int]:
+    """An operation that gives the address of some bytes, which are made only to be compiled in."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table = builder.module.globals.get(symbol := f"streamlm.{name}")
+        if table is None:
+            table = cgutils.global_constant(builder.module, symbol, cgutils.make_bytearray(content()), "linkonce_odr")
+            table.align = 64
+        return builder.ptrtoint(table, _INT64)
+
+    return cast(Callable[[], int], intrinsic(lambda _: (types.int64(), generate)))
 
 
 def _type_release_gil(_: Any) -> Any:
@@ -151,6 +191,13 @@ def _type_start_of(_: Any, buffer: Any) -> Any:
 start_of: Callable[[Any], int] = intrinsic(_type_start_of)
 
 
+def _type_address_of(_: Any, record: Any) -> Any:
+    return types.int64(record), lambda context, builder, signature, arguments: builder.ptrtoint(arguments[0], _INT64)
+
+
+address_of: Callable[[Record], int] = intrinsic(_type_address_of)
+
+
 def _type_array_at(_: Any, at: Any, shape: Any, dtype: Any) -> Any:
     result = types.Array(dtype.dtype, len(shape), "C")
 
@@ -172,6 +219,12 @@ array_at: Callable[[int, tuple[int, ...], Any], Records] = intrinsic(_type_array
 
 
 @inline
+def item(array: Records, index: int) -> Record:
+    """`array[index]` without Numba's look at whether the index is negative."""
+    return array[np.uint64(index)]
+
+
+@inline
 def prefetch_item(array: Records, index: int) -> None:
     prefetch(start_of(array) + index * array.itemsize)
 
@@ -180,6 +233,12 @@ def prefetch_item(array: Records, index: int) -> None:
 def clear(array: Records) -> None:
     """Zero a contiguous array."""
     _zero_bytes(start_of(array), array.size * array.itemsize)
+
+
+@inline
+def load_bits(at: int, bits: int) -> int:
+    """The low bits, up to 63, of the eight bytes at an address."""
+    return load(at) & ((1 << bits) - 1)
 
 
 @inline

@@ -38,7 +38,7 @@ def _gather_context(
     length = line_ends[0]
     position = min(length, work.plan[0].order - 1)
     last = tokens[length]
-    last.id, last.place, last.known = BOS, length, True
+    last.id, last.place, last.start, last.size, last.known = BOS, length, 0, 0, True
     gather(work, start_of(text), tokens[length - position : length + 1], False)
     depth = seen_levels(work, position, position + 1)
     prepare(work, position, position + 1)
@@ -63,7 +63,7 @@ def _try_block(work: Work, position: int, depth: int, levels: int, out: Records)
         try_words(work, level, len(out))
     for number in range(len(out)):
         out[number].word = work.entries[number].word
-        out[number].probability = estimate(work, work.plan[0].kind, position, work.trial, number, levels, False)[0]
+        out[number].probability = estimate(work, work.plan[0].kind, position, work.trial, number, levels, False)
 
 
 @kernel

@@ -6,7 +6,7 @@ docs/estimators.md states them.
 import numpy as np
 
 from streamlm.arrays import Record, Records
-from streamlm.native import inline
+from streamlm.native import inline, item
 from streamlm.query.katz import discount, follower_count, weigh_contexts
 from streamlm.query.plan import Work
 from streamlm.smoothing import Kind
@@ -41,11 +41,7 @@ def step(work: Work, kind: int, position: int, raw: int, adjusted: int, level: i
     plan, context = work.plan[0], work.evidence[level, position]
     total = context.raw_total
     if kind == KNESER_NEY:
-        discounts, scale = plan.discounts[level], 1 / context.adjusted_total
-        left_over = discounts[1] * context.ones + discounts[2] * context.twos + discounts[3] * context.more
-        return (adjusted - discounts[np.uint8(min(adjusted, 3))]) * scale, (
-            left_over + context.adjusted_dropped
-        ) * scale
+        return (adjusted - item(plan.discounts[level], min(adjusted, 3))) * context.scale, context.carry
     if kind == _WITTEN_BELL:
         scale = 1 / (total + follower_count(context))
         return raw * scale, (follower_count(context) + context.raw_dropped) * scale
@@ -80,21 +76,17 @@ def prepare(work: Work, start: int, stop: int) -> None:
 
 
 @inline
-def estimate(
-    work: Work, kind: int, position: int, counts: Records, column: int, levels: int, unknown: bool
-) -> tuple[float, int]:
+def estimate(work: Work, kind: int, position: int, counts: Records, column: int, levels: int, unknown: bool) -> float:
     """The probability, in a gathered token's contexts, of the word whose counts are `counts[:, column]`.
 
-    With it comes the length of the longest n-gram that matched. `kind` is the plan's; given as a constant, it lets
-    the compiler leave the other formulas out.
+    `kind` is the plan's; given as a constant, it lets the compiler leave the other formulas out.
     """
     plan = work.plan[0]
-    probability, portion = (plan.unknown_base, plan.unknown_share) if unknown else (plan.base, 1.0)
-    level = matched = 0
-    while level < levels and work.evidence[level, position].raw_total:
+    level, probability, portion = 0, float(plan.starts[np.uint8(unknown)]), float(plan.portions[np.uint8(unknown)])
+    # Kneser-Ney's step in an unseen context changes nothing, and takes less time than a mispredicted branch.
+    while level < levels and (kind == KNESER_NEY or work.evidence[level, position].raw_total):
         word = counts[level, column]
         share, carry = step(work, kind, position, word.raw, word.adjusted, level, levels)
-        probability = share * portion + carry * probability
-        matched += word.raw > 0
+        probability = share + carry * probability
         level += 1
-    return probability * beyond(plan, level, levels), max(matched, 1)
+    return probability * portion * beyond(plan, level, levels)

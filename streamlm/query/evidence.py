@@ -2,120 +2,158 @@
 
 import numpy as np
 
-from streamlm.arrays import Array, Records
-from streamlm.layout import FIRST_WORD
-from streamlm.native import clear, inline, routine
-from streamlm.query.frequent import recall, remember, word_at, word_facts, word_node
+from streamlm.arrays import Record, Records
+from streamlm.native import (
+    address_of,
+    clear,
+    copy_bytes,
+    inline,
+    item,
+    load_byte,
+    routine,
+    start_of,
+)
+from streamlm.query.facts import mark_unseen, read_context
+from streamlm.query.frequent import copy_evidence, learn_unknown, recall, remember, word_evidence, word_node
 from streamlm.query.plan import Work
-from streamlm.trie.node import copy_totals, open_node, point_at, read_totals
-from streamlm.trie.search import BLOCK, aim, match
-from streamlm.trie.walk import enter
+from streamlm.trie.node import fetch_header, open_node, point_at, read_header
+from streamlm.trie.search import BLOCK, aim, aim_in, match, match_in
+from streamlm.trie.shapes import shape_address
+from streamlm.trie.walk import open_all
+
+_NO_WORD = -1
 
 
 @inline
-def _follow(tokens: Records, probes: Records, facts: Records, nodes: Array, go_on: bool) -> int:
+def _expect(pieces: int, context: Record, end: int, position: int, word: int) -> None:
+    context.end, context.end_address, context.position, context.word = end, fetch_header(pieces, end), position, word
+
+
+@inline
+def _follow(work: Work, run: int, level: int, count: int) -> int:
     """Finish each probe's search for its token. Each n-gram found becomes the context of the token after it."""
-    found, last = 0, len(tokens) - 1 if go_on else 0
-    for number in range(len(probes)):
-        probe = probes[number]
+    pieces, found, next_words = work.runs[run].pieces, 0, work.next_words[np.uint64(level + 1 < len(work.evidence))]
+    for number in range(count):
+        probe = work.probes[number]
         position = probe.owner
-        raw, adjusted, child = match(probe)
+        raw, adjusted, child = match_in(pieces, probe)
         if child >= 0:
-            facts[position].raw, facts[position].adjusted, nodes[position] = raw, adjusted, child
-            if position < last and tokens[position + 1].place:
-                point_at(probes[np.uint64(found)], probe.pieces, child)
-                probes[np.uint64(found)].owner = position + 1
+            facts = work.evidence[level, position]
+            facts.raw, facts.adjusted, work.nodes[position, run, level] = raw, adjusted, child
+            if next_words[position] >= 0:
+                _expect(pieces, item(work.contexts, found), child, position + 1, next_words[position])
                 found += 1
     return found
 
 
 @inline
-def _open_contexts(tokens: Records, probes: Records, facts: Records, shorter: Array) -> int:
-    """Read their totals, and start a search wherever the run had the `shorter` n-gram too. Returns how many."""
-    count = 0
-    for number in range(len(probes)):
-        node = probes[number]
-        position = node.owner
-        open_node(node)
-        if shorter[position]:
-            aim(probes[np.uint64(count)], node, tokens[position].id)
-            probes[np.uint64(count)].owner = position
-            count += 1
-        read_totals(node, facts[position])
+def _aim_at_contexts(work: Work, run: int, level: int, contexts: int) -> int:
+    """Start a search wherever the run had the n-gram of the level below too. Returns how many."""
+    pieces, count = work.runs[run].pieces, 0
+    for number in range(contexts):
+        item(work.probes, count).owner = number
+        count += work.nodes[work.contexts[number].position, run, level - 1] != 0
+    for number in range(count):
+        probe = work.probes[number]
+        context = work.contexts[probe.owner]
+        probe.owner = context.position
+        aim_in(pieces, probe, read_header(context.end, context.end_address), context.word)
     return count
+
+
+@inline
+def _read_contexts(work: Work, level: int, contexts: int) -> None:
+    discounts = work.plan[0].discounts[level]
+    for number in range(contexts):
+        end, position = work.contexts[number].end_address, work.contexts[number].position
+        read_context(end, shape_address(load_byte(end - 1)), discounts, work.evidence[level, position])
+
+
+@inline
+def _start_evidence(work: Work, tokens: Records) -> None:
+    """Fill in what each token's word and the one before it tell, and clear the rest."""
+    evidence, next_words, before = work.evidence, work.next_words[1], work.words[0]
+    for position in range(len(tokens)):
+        token, word, unigram, bigram = (
+            tokens[position],
+            work.words[position],
+            evidence[0, position],
+            evidence[1, position],
+        )
+        unigram.raw, unigram.adjusted = word_evidence(word).raw, word_evidence(word).adjusted
+        copy_evidence(before, address_of(bigram))
+        bigram.raw = bigram.adjusted = 0
+        if position:
+            next_words[position - 1] = token.id
+        if min(position, token.place) == 0:
+            mark_unseen(bigram)
+            next_words[max(position - 1, 0)] = _NO_WORD
+        before = word
+    next_words[len(tokens) - 1] = _NO_WORD
+    for level in range(2, len(evidence)):
+        for position in range(len(tokens)):
+            longer = evidence[level, position]
+            longer.raw = longer.adjusted = 0
+            mark_unseen(longer)
 
 
 @inline
 def _aim_at_bigrams(work: Work, tokens: Records, run: int) -> int:
     """Start a search for each pair of neighbours whose words a run has. Returns how many."""
-    cache, probes, nodes = work.desk[0].words, work.probes, work.nodes[0, run]
+    words, probes, pieces = work.words, work.probes, work.runs[run].pieces
     count = before = 0
     for position in range(len(tokens)):
-        end = nodes[position] = word_node(word_at(cache, position), run).end
-        probes[np.uint64(count)].owner = position
-        count += (before != 0) & (end != 0) & (tokens[position].place != 0)
+        work.nodes[position, run, 0] = end = word_node(words[position], run).end
+        item(probes, count).owner = position
+        count += min(before, end, tokens[position].place) != 0
         before = end
-    pieces = work.runs[run].pieces
     for number in range(count):
         probe = probes[number]
-        node = word_node(word_at(cache, probe.owner - 1), run)
-        probe.pieces, probe.start = pieces, node.start
-        probe.tag, probe.size, probe.homes = node.tag, node.size, node.homes
-        aim(probe, probe, tokens[probe.owner].id)
+        node = word_node(item(words, probe.owner - 1), run)
+        aim_in(pieces, probe, (node.shape, node.size, node.homes, node.start), tokens[probe.owner].id)
     return count
 
 
 @inline
-def _fill_root_totals(work: Work) -> None:
-    """They are the same for every token, so they stay from block to block."""
-    root, newest = work.probes[BLOCK], work.runs[len(work.runs) - 1]
-    point_at(root, newest.pieces, newest.size)
-    open_node(root)
-    read_totals(root, work.evidence[0, 0])
+def _start_plan(work: Work) -> None:
+    """Read what is the same for every token, and so stays from block to block."""
+    newest, discounts, first = work.runs[len(work.runs) - 1], work.plan[0].discounts, work.evidence[0, 0]
+    end = fetch_header(newest.pieces, newest.size)
+    read_context(end, shape_address(load_byte(end - 1)), discounts[0], first)
     for position in range(1, BLOCK):
-        copy_totals(work.evidence[0, 0], work.evidence[0, position])
+        copy_bytes(address_of(work.evidence[0, position]), address_of(first), work.evidence.itemsize)
+    learn_unknown(work.desk[0].cache, work.words, work.runs, work.probes, discounts[1])
     work.desk[0].stamp = work.plan[0].stamp
 
 
 @routine
 def gather(work: Work, text: int, tokens: Records, goes_on: bool) -> None:
-    """Fill `evidence[n, t]` with the FACTS of token t after the n tokens before it: its counts, that context's totals.
+    """Fill `evidence[n, t]` for token t after the n tokens before it. A newer run overwrites what an older one said.
 
-    Takes 1 to BLOCK tokens, and turns unknown words into <unk>. A newer run overwrites what an older one said.
+    Takes 1 to BLOCK tokens, and turns unknown words into <unk>. One of no size stands for the word with its id.
     If it `goes_on`, the first token is the last of the full block before, and is there only to hand on its contexts.
     """
-    runs, evidence, probes, nodes = work.runs, work.evidence, work.probes, work.nodes
-    length, order, cache, stamp = len(tokens), len(evidence), work.desk[0].words, work.plan[0].stamp
+    nodes, order, cache, stamp = work.nodes, len(work.evidence), work.desk[0].cache, work.plan[0].stamp
     if work.desk[0].stamp != stamp:
-        _fill_root_totals(work)
-    recall(cache, stamp, text, tokens, runs, probes)
-    for position in range(length):
-        token, word, facts = tokens[position], word_facts(word_at(cache, position)), evidence[0, position]
-        token.id, facts.raw, facts.adjusted = word.id, word.raw, word.adjusted
-        token.known |= word.id >= FIRST_WORD
-    for position in range(length if order > 1 else 0):
-        facts = evidence[1, position]
-        copy_totals(word_facts(word_at(cache, max(position - 1, 0))), facts)
-        facts.raw = facts.adjusted = 0
-        facts.raw_total *= min(position, tokens[position].place) > 0
-    for level in range(2, order):
-        for position in range(length):
-            facts = evidence[level, position]
-            facts.raw = facts.adjusted = facts.raw_total = facts.adjusted_total = 0
-    for run in range(len(runs)):
+        _start_plan(work)
+    recall(cache, stamp, text, tokens, work.words, work.runs, work.probes, work.plan[0].discounts[1])
+    if goes_on:
+        copy_bytes(start_of(nodes), start_of(nodes[BLOCK - 1]), nodes.strides[0])
+    clear(nodes[int(goes_on) : len(tokens)])
+    for run in range(len(work.runs)):
         count = _aim_at_bigrams(work, tokens, run)
+        if run == 0:  # while the searches wait for memory
+            _start_evidence(work, tokens)
         for level in range(1, order):
-            ends, is_context = nodes[level, run], level + 1 < order
-            handed_on = ends[BLOCK - 1] if goes_on and is_context else 0
-            clear(ends[:length])
-            count = _follow(tokens, probes[:count], evidence[level], ends, is_context)
-            if handed_on:
-                point_at(probes[count], runs[run].pieces, handed_on)
-                ends[0], probes[count].owner = handed_on, 1
-                count += 1
-            if count:
-                count = _open_contexts(tokens, probes[:count], evidence[level + 1], ends)
-    remember(cache, stamp, len(runs))
+            found = _follow(work, run, level, count)
+            if level + 1 < order and nodes[0, run, level]:
+                _expect(work.runs[run].pieces, item(work.contexts, found), nodes[0, run, level], 1, tokens[1].id)
+                found += 1
+            if not found:
+                break
+            count = _aim_at_contexts(work, run, level + 1, found)
+            _read_contexts(work, level + 1, found)
+    remember(cache, stamp, text, tokens)
 
 
 @inline
@@ -130,7 +168,7 @@ def seen_levels(work: Work, position: int, levels: int) -> int:
 @inline
 def context_end(work: Work, level: int, run: int, position: int) -> int:
     """The end of the node that one run has for the `level` tokens before a gathered token, if above 0."""
-    return work.nodes[level - 1, run, position - 1] if level else work.runs[run].size  # type: ignore[no-any-return]
+    return work.nodes[position - 1, run, level - 1] if level else work.runs[run].size  # type: ignore[no-any-return]
 
 
 @inline
@@ -141,7 +179,7 @@ def enter_context(work: Work, level: int, position: int) -> int:
         cursor = work.cursors[0, count]
         cursor.pieces, cursor.end = work.runs[run].pieces, context_end(work, level, run, position)
         count += cursor.end > 0
-    enter(work.cursors[0][:count], work.evidence[level, position])
+    open_all(work.cursors[0][:count])
     return count
 
 

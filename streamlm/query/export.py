@@ -9,7 +9,7 @@ import numpy as np
 from streamlm.arrays import Array, Records
 from streamlm.errors import UsageError
 from streamlm.layout import BOS, UNK
-from streamlm.native import kernel
+from streamlm.native import kernel, start_of
 from streamlm.query.estimators import estimate, prepare, step
 from streamlm.query.evidence import gather
 from streamlm.query.plan import Counts, Plan, open_work
@@ -37,11 +37,11 @@ def _weigh(plan_at: int, desk_at: int, words: Array, tokens: Records, logs: Arra
             for place in range(width):
                 token = tokens[row * width + place]
                 token.id, token.place, token.known = words[first + row, place] if place < length else BOS, place, True
-        gather(work, 0, tokens[: rows * width], False)
+        gather(work, start_of(tokens), tokens[: rows * width], False)
         prepare(work, 0, rows * width)
         for row in range(rows):
             last = row * width + length - 1
-            probability = estimate(work, work.plan[0].kind, last, work.evidence, last, length, False)[0]
+            probability = estimate(work, work.plan[0].kind, last, work.evidence, last, length, False)
             logs[first + row] = _NEVER if tokens[last].id == BOS else min(math.log10(probability), 0.0)
             if width > length:
                 followed = work.evidence[length, last + 1].raw_total > 0
@@ -52,7 +52,7 @@ def _weigh(plan_at: int, desk_at: int, words: Array, tokens: Records, logs: Arra
 def _arpa_block(plan: Plan, words: Array) -> Block:
     logs, backoffs = np.empty(len(words)), np.empty(len(words) if words.shape[1] < plan.order else 0)
     desk = plan.borrow_desk()
-    _weigh(plan.address, desk.address, words, np.empty(BLOCK, TOKEN), logs, backoffs)
+    _weigh(plan.address, desk.address, words, np.zeros(BLOCK, TOKEN), logs, backoffs)
     plan.spare_desks.append(desk)
     return spell_rows(plan.runs, words, before=logs, after=backoffs), len(words)
 

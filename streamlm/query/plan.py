@@ -8,15 +8,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from streamlm.arrays import Array, Record, Records, address, fields, record
+from streamlm.arrays import Array, Record, Records, address, aligned_zeros, fields, record
 from streamlm.errors import UsageError
 from streamlm.layout import RAW_TALLY, RUN
 from streamlm.limits import MAX_ORDER
 from streamlm.native import array_at, inline
+from streamlm.query.facts import EVIDENCE
 from streamlm.query.frequent import WordCache
 from streamlm.smoothing import KATZ_LIMIT, Kind, Smoothing, katz_discounts, kneser_ney_discounts
 from streamlm.store.manifest import Manifest
-from streamlm.trie.node import CURSOR, ENTRY, FACTS
+from streamlm.trie.node import COUNTS, CURSOR, ENTRY
 from streamlm.trie.search import BLOCK
 
 TOP_COUNT = KATZ_LIMIT + 1  # counts from here up share a discount
@@ -25,7 +26,8 @@ _PLAN = record(
     fields("i8", "stamp order runs run_count kind vocabulary memo memo_slots"),
     fields("f8", "base"),  # every word's probability before the unigrams have their say
     fields("f8", "unseen_carry"),  # what a context that was never seen does to the probability
-    fields("f8", "unknown_base unknown_share"),  # for <unk>, which may stand for many words
+    # For a word and for <unk>, which may stand for many: the probability to start from, and its share of the result.
+    [("starts", "f8", (2,)), ("portions", "f8", (2,))],
     fields("f8", "number"),  # k times V, or stupid back-off's factor
     fields("f8", "unigram_discount"),  # all that Katz takes from the unigrams
     [("discounts", "f8", (MAX_ORDER, TOP_COUNT + 1))],  # by level and count
@@ -34,7 +36,9 @@ _PLAN = record(
 # Katz's two figures for a context: what is added to its total, and its back-off weight. Then sums over its followers:
 # of their discounts, and of their discounts and counts in the shorter context.
 _KATZ = record(fields("f8", "spare backoff taken taken_below"), fields("i8", "covered"))
-_DESK = record(fields("i8", "evidence trial katz probes entries nodes cursors words stamp"))
+# The node of the words before a token.
+_CONTEXT = record(fields("i8", "end end_address"), fields("u4", "position word"))
+_DESK = record(fields("i8", "evidence trial katz probes entries nodes cursors words contexts next_words cache stamp"))
 _stamps = itertools.count(1)
 
 
@@ -49,13 +53,16 @@ class Work(NamedTuple):
     plan: Records  # just one; Numba cannot return a record in a tuple
     desk: Records  # just one; `stamp` is that of the plan that last used it
     runs: Records
-    evidence: Records  # FACTS by [level, position in the block]
-    trial: Records  # the same, for words tried in one context
+    evidence: Records  # by [level, position in the block]
+    trial: Records  # COUNTS likewise, for words tried in one context
     katz: Records  # by [level, position]
     probes: Records
     entries: Records
-    nodes: Array  # by [level, run, position]: the end of the node of the n-gram that ends there, if above 0
+    nodes: Array  # by [position, run, level]: the end of the node of the n-gram that ends there, if above 0
     cursors: Records  # two rows, with one for each run
+    words: Array  # by position: the address of what is known of its word
+    contexts: Records
+    next_words: Array  # by position, the id of the next token in its line or -1; the first row is all -1
 
 
 @inline
@@ -65,29 +72,35 @@ def open_work(plan_at: int, desk_at: int) -> Work:
         array_at(plan_at, (1,), _PLAN),
         array_at(desk_at, (1,), _DESK),
         array_at(plan.runs, (plan.run_count,), RUN),
-        array_at(desk.evidence, (plan.order, BLOCK), FACTS),
-        array_at(desk.trial, (plan.order, BLOCK), FACTS),
+        array_at(desk.evidence, (plan.order, BLOCK), EVIDENCE),
+        array_at(desk.trial, (plan.order, BLOCK), COUNTS),
         array_at(desk.katz, (plan.order, BLOCK), _KATZ),
         array_at(desk.probes, (BLOCK + 1,), CURSOR),
         array_at(desk.entries, (BLOCK + 1,), ENTRY),
-        array_at(desk.nodes, (plan.order, plan.run_count, BLOCK), np.int64),
+        array_at(desk.nodes, (BLOCK, plan.run_count, plan.order), np.int64),
         array_at(desk.cursors, (2, plan.run_count), CURSOR),
+        array_at(desk.words, (BLOCK,), np.int64),
+        array_at(desk.contexts, (BLOCK,), _CONTEXT),
+        array_at(desk.next_words, (2, BLOCK), np.int64),
     )
 
 
 class Desk:
     def __init__(self, runs: int) -> None:
         self._buffers = (
-            np.zeros(MAX_ORDER * BLOCK, FACTS),
-            np.empty(MAX_ORDER * BLOCK, FACTS),
+            aligned_zeros(MAX_ORDER * BLOCK, EVIDENCE, 64),
+            np.zeros(MAX_ORDER * BLOCK, COUNTS),
             np.empty(MAX_ORDER * BLOCK, _KATZ),
             np.empty(BLOCK + 1, CURSOR),
             np.empty(BLOCK + 1, ENTRY),
             np.empty(MAX_ORDER * runs * BLOCK, np.int64),
             np.empty(2 * runs, CURSOR),
+            np.empty(BLOCK, np.int64),
+            np.empty(BLOCK, _CONTEXT),
+            np.full(2 * BLOCK, -1, np.int64),
         )
-        self._words = WordCache(runs)
-        self._header = np.array([(*map(address, self._buffers), self._words.address, 0)], _DESK)
+        self._cache = WordCache(runs)
+        self._header = np.array([(*map(address, self._buffers), self._cache.address, 0)], _DESK)
         self.address = address(self._header)
 
 
@@ -138,8 +151,11 @@ class Plan:
         plan["memo_slots"], plan["stamp"] = slots, next(_stamps)
         # Katz gives all unknown words together their Good-Turing share, however many they are.
         _fill_estimator(plan, manifest, smoothing, manifest.vocabulary if is_katz else padded)
-        plan["unknown_share"] = 1 / (padded - manifest.vocabulary + 1)
-        plan["unknown_base"] = plan["base"] * (plan["unknown_share"] if is_katz else 1)
+        stands_for = padded - manifest.vocabulary + 1
+        plan["starts"], plan["portions"] = (
+            (plan["base"], plan["base"] * (1 if is_katz else stands_for)),
+            (1, 1 / stands_for),
+        )
         self.desk_runs = 1 << (len(self.runs) - 1).bit_length()
         self.spare_desks = _spare_desks.setdefault(self.desk_runs, [])
 

@@ -68,21 +68,31 @@ def _sum_line(tokens: Records, scored: Records, line: Record) -> None:
 
 
 @inline
-def _estimate_each(work: Work, kind: int, tokens: Records, scored: Records, first: int) -> None:
+def _estimate_each(work: Work, kind: int, tokens: Records, scored: Records, goes_on: bool) -> None:
     order = len(work.evidence)
-    for at in range(max(first, 0), len(tokens)):
-        token, result = tokens[at], scored[at]
-        levels = min(token.place + 1, order)
-        result.probability, result.matched = estimate(work, kind, at, work.evidence, at, levels, token.id == UNK)
+    for at in range(int(goes_on), len(tokens)):
+        token = tokens[at]
+        levels = order if kind == KNESER_NEY else min(token.place + 1, order)
+        scored[at].probability = estimate(work, kind, at, work.evidence, at, levels, token.id == UNK)
+
+
+@inline
+def _describe(evidence: Records, position: int, token: Record, result: Record) -> None:
+    levels, matched = min(token.place + 1, len(evidence)), 0
+    for level in range(levels):
+        matched += evidence[level, position].raw > 0
+    longest = evidence[levels - 1, position]
+    token.known |= token.id != UNK
+    result.count, result.context_total, result.matched = longest.raw, longest.raw_total, max(matched, 1)
 
 
 @routine
-def _estimate_block(work: Work, tokens: Records, scored: Records, first: int) -> None:
-    prepare(work, first, len(tokens))
+def _estimate_block(work: Work, tokens: Records, scored: Records, goes_on: bool) -> None:
+    prepare(work, int(goes_on), len(tokens))
     if work.plan[0].kind == KNESER_NEY:
-        _estimate_each(work, KNESER_NEY, tokens, scored, first)
+        _estimate_each(work, KNESER_NEY, tokens, scored, goes_on)
     else:
-        _estimate_each(work, work.plan[0].kind, tokens, scored, first)
+        _estimate_each(work, work.plan[0].kind, tokens, scored, goes_on)
 
 
 @inline
@@ -92,10 +102,9 @@ def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_
         start = done - (tokens[done].place > 0)
         stop = min(start + BLOCK, len(tokens))
         gather(work, text, tokens[start:stop], start < done)
-        _estimate_block(work, tokens[start:stop], scored[start:stop], done - start)
+        _estimate_block(work, tokens[start:stop], scored[start:stop], start < done)
         for position in range(done, stop if with_counts else done):
-            longest = work.evidence[min(tokens[position].place, work.plan[0].order - 1), position - start]
-            scored[position].count, scored[position].context_total = longest.raw, longest.raw_total
+            _describe(work.evidence, position - start, tokens[position], scored[position])
         done = stop
 
 

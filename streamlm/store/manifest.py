@@ -8,7 +8,7 @@ from streamlm.layout import RAW_TALLY, TALLY_TOP
 from streamlm.settings import Settings
 
 FORMAT_NAME = "streamlm"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Run(msgspec.Struct, frozen=True):

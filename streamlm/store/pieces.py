@@ -106,12 +106,13 @@ class MappedRun:
         self.table[last] = _address_of(self._tail)
         if last:
             self.table[:last] = _addresses(environment, txn, run, last)
+        self.table -= np.arange(0, run.size, PIECE_BYTES)
 
     def verify(self, index: int) -> None:
         """Check a piece's checksum, unless it is the last piece, which was checked when it was copied."""
         if index < len(self.table) - 1:
             size = min(_FULL_BYTES, self.run.size - index * PIECE_BYTES) + CHECKSUM_BYTES
-            value = (ctypes.c_ubyte * size).from_address(int(self.table[index]))
+            value = (ctypes.c_ubyte * size).from_address(int(self.table[index]) + index * PIECE_BYTES)
             unseal(piece_key(self.run.id, index), memoryview(value).cast("B"))
 
     def verify_all(self) -> None:

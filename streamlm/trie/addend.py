@@ -14,7 +14,8 @@ from streamlm.native import inline, load_part, routine
 from streamlm.threads import in_parallel
 from streamlm.trie.count import split_lines
 from streamlm.trie.join import identified, separate
-from streamlm.trie.node import CURSOR, ID_BYTES, NO_WORD, TOTALS_FIELDS, locate, spelling_of
+from streamlm.trie.node import CURSOR, NO_WORD, TOTALS_FIELDS, locate, spelling_of
+from streamlm.trie.shapes import ID_BYTES
 from streamlm.trie.spell import spell_rows
 from streamlm.trie.tokens import PADDING
 from streamlm.trie.walk import Walk, enter, take

@@ -8,7 +8,7 @@ import numpy as np
 from streamlm.arrays import Array, Records, fields, record
 from streamlm.native import inline, kernel, prefetch_item, routine, start_of
 from streamlm.trie.count import Batch
-from streamlm.trie.node import CURSOR, FACTS, open_node, point_at, read_totals, spelling_of
+from streamlm.trie.node import COUNTS, CURSOR, FACTS, open_node, point_at, read_totals, spelling_of
 from streamlm.trie.search import BLOCK, aim, match
 from streamlm.trie.words import identify
 
@@ -26,15 +26,18 @@ class History:
 
 
 @kernel
-def _identify_words(text: bytes, words: Records, runs: Records, probes: Records, facts: Records, nodes: Array) -> None:
+def _identify_words(
+    text: bytes, words: Records, positions: Array, runs: Records, probes: Records, counts: Records, nodes: Array
+) -> None:
     for start in range(0, len(words), BLOCK):
-        identify(start_of(text), words[start : start + BLOCK], runs, probes, facts, nodes, False)
+        identify(start_of(text), words[start:], positions[: len(words) - start], runs, probes, counts, nodes)
 
 
 def identified(text: bytes, words: Array, runs: Array) -> Array:
     """A copy of TOKEN records, each with its word's id if it is `known`, and otherwise with the first free one."""
     words, nodes = words.copy(), np.empty((len(runs), BLOCK), np.int64)
-    _identify_words(text, words, runs, np.empty(BLOCK + 1, CURSOR), np.empty(BLOCK, FACTS), nodes)
+    positions = np.arange(BLOCK, dtype=np.uint32)
+    _identify_words(text, words, positions, runs, np.empty(BLOCK, CURSOR), np.empty(BLOCK, COUNTS), nodes)
     return words
 
 

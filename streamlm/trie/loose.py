@@ -12,7 +12,7 @@ class LooseRun:
     def __init__(self, content: Array) -> None:
         """`content` is the start of a larger buffer, because kernels read a little past a run's end."""
         self._content, self.size = content, len(content)
-        self.table = address(content) + np.arange(0, self.size, PIECE_BYTES, dtype=np.int64)
+        self.table = np.full(-(-self.size // PIECE_BYTES), address(content), np.int64)
 
 
 def records(runs: Iterable[LooseRun]) -> Array:

@@ -3,14 +3,13 @@
 A run holds its nodes in post-order, so a subtree is one stretch of bytes. A node is known by the offset of its end and
 is read backwards from there:
 
-    dropped  pruned nodes only: the raw and the adjusted counts of the followers that were dropped
     leaders  very wide nodes only: the ids of the most frequent followers by raw count, then by adjusted count
     groups   up to eight slots each: their ids (4 bytes), then their entries. An entry is the raw count, the adjusted
-             count, and the distance from the first group back to the end of the follower's subtree. Where each
-             follower's two counts are equal, the first is left out.
+             count, and the distance from the first group back to the end of the follower's subtree.
     homes    wide nodes only: the number of groups over which the range of ids is shared out
+    dropped  pruned nodes only: the raw and the adjusted counts of the followers that were dropped
     totals   raw, adjusted, followers with adjusted count 1, 2 and more; then the number of slots
-    tag      2 bytes: the widths of those numbers. The first is left out if they are all 0.
+    tag      1 byte: the node's shape, which says how wide those numbers are and which are left out
 
 Ids are spread evenly, so a wide node is also a hash table: a follower is in its id's home group, or pushed on from it.
 A slot that is left over repeats the next follower (at the end, the last), which keeps the ids sorted.
@@ -25,12 +24,12 @@ from streamlm.layout import OVERLAP_BYTES, PIECE_BITS, PIECE_BYTES
 from streamlm.native import (
     LANES,
     array_at,
-    choose,
     copy_bytes,
     inline,
     leading_zeros,
-    load,
+    load_bits,
     load_byte,
+    load_item,
     load_part,
     prefetch,
     routine,
@@ -39,15 +38,18 @@ from streamlm.native import (
     store_32,
     wrapping_multiply,
 )
+from streamlm.trie import shapes
+from streamlm.trie.shapes import ID_BYTES, WIDEST, shape_address, shape_at, smallest_shape
 
 # The totals include what was pruned away; the numbers of followers do not.
 TOTALS_FIELDS = fields("i8", "raw_total adjusted_total raw_dropped adjusted_dropped") + fields("i4", "ones twos more")
+COUNTS = record(fields("i8", "raw adjusted"))
 # What is known of an n-gram, and of a context.
 FACTS = record(fields("i8", "raw adjusted"), TOTALS_FIELDS)
 # A place in a node.
 CURSOR = record(
     fields("i8", "pieces end end_address"),  # set by `point_at`
-    fields("i8", "tag size homes start"),  # set by `open_node`; `size` counts slots, and `start` is the first group's
+    fields("i8", "shape size homes start"),  # set by `open_node`; `size` counts slots, and `start` is the first group's
     fields("i8", "word index at"),  # a word, the slot where it may be, and the address of that slot's group
     fields("u4", "owner"),  # whom it searches for; unsigned, which spares each use a check for a negative index
 )
@@ -56,42 +58,22 @@ ENTRY = record(fields("i8", "raw adjusted child"), fields("u4", "word"), fields(
 # The byte at offset `size` of the run being written goes to address `origin + size`.
 OUTPUT = record(fields("i8", "origin size"))
 
-ID_BYTES = 4
 NO_WORD = 1 << 32
 # The byte after a word's text is its size. From this size on, four bytes between them have it.
 _LONG_WORD, _LONG_SIZE_BYTES = 255, 4
-_TAG_BYTES = 2
-_TOTALS_COUNT = 6
-_WIDEST = 7
-MAX_COUNT = (1 << 8 * _WIDEST) - 1
-_HEADER_BYTES = _TAG_BYTES + (_TOTALS_COUNT + 1) * _WIDEST
-# Where the tag's fields start: the size of an entry, the offsets in it of the adjusted count and of the distance, and
-# the width of the totals. The last bit is a flag. With no width it marks a lone node, which has one follower and stores
-# no totals because they follow from its entry. With a width it marks a pruned node.
-_ADJUSTED_AT, _CHILD_AT, _TOTALS_WIDTH, _FLAG = 5, 8, 12, 15
-_LONE = 1 << _FLAG - _TOTALS_WIDTH
-_WIDTHS = (1 << _FLAG) - 1
+MAX_COUNT = (1 << 8 * WIDEST) - 1
+_HEADER_BYTES = 1 + 5 * WIDEST + 4 * ID_BYTES
 _FOLLOWERS_PER_HOME = 6
-_SLOT_BYTES = ID_BYTES + 3 * _WIDEST
+_SLOT_BYTES = ID_BYTES + 3 * WIDEST
 MAX_ENTRY_BYTES = 4 * _SLOT_BYTES  # with its share of left-over slots and leaders
-MAX_HEADER_BYTES = _HEADER_BYTES + 2 * _WIDEST + _LONG_SIZE_BYTES + 1 + 8  # with the overshoot of the last store
+MAX_HEADER_BYTES = _HEADER_BYTES + _LONG_SIZE_BYTES + 1 + 8  # with the overshoot of the last store
 assert LANES * _SLOT_BYTES + 8 <= OVERLAP_BYTES
 
 
 @inline
 def locate(pieces: int, offset: int) -> int:
     """The address of a run's byte. OVERLAP_BYTES can be read from there."""
-    return load(pieces + 8 * (offset >> PIECE_BITS)) + (offset & (PIECE_BYTES - 1))
-
-
-@inline
-def _stride(tag: int) -> int:
-    return tag & 31
-
-
-@inline
-def _totals_width(tag: int) -> int:
-    return tag >> _TOTALS_WIDTH & 7
+    return load_item(pieces, offset >> PIECE_BITS) + offset
 
 
 @inline
@@ -100,36 +82,44 @@ def home_slot(word: int, homes: int) -> int:
 
 
 @inline
-def point_at(node: Record, pieces: int, end: int) -> None:
-    """Choose the node that ends at an offset, and start fetching it."""
-    header = max(end - _HEADER_BYTES, 0)
-    end_address = locate(pieces, header) + end - header
-    node.pieces, node.end, node.end_address = pieces, end, end_address
+def header_address(pieces: int, end: int) -> int:
+    """The address of a node's end, back from which its header can be read."""
+    return load_item(pieces, max(end - _HEADER_BYTES, 0) >> PIECE_BITS) + end
+
+
+@inline
+def fetch_header(pieces: int, end: int) -> int:
+    """`header_address`, which also starts fetching the node."""
+    end_address = header_address(pieces, end)
     prefetch(end_address - 1)
     prefetch(end_address - 48)
+    return end_address
+
+
+@inline
+def read_header(end: int, end_address: int) -> tuple[int, int, int, int]:
+    """A node's `shape`, `size`, `homes` and `start`."""
+    address = shape_address(load_byte(end_address - 1))
+    shape = shape_at(address)
+    size = load_bits(end_address + shape.size_at, shape.size_bits) | shape.size_fill
+    homes = load_bits(end_address + shape.homes_at, shape.homes_bits)
+    return address, size, homes, end - shape.header_bytes - size * shape.slot_bytes
+
+
+@inline
+def point_at(node: Record, pieces: int, end: int) -> None:
+    """Choose the node that ends at an offset, and start fetching it."""
+    node.pieces, node.end, node.end_address = pieces, end, fetch_header(pieces, end)
 
 
 @inline
 def open_node(node: Record) -> None:
-    has_widths = load_byte(node.end_address - 1) & _WIDTHS >> 8 != 0
-    tag_address = node.end_address - 1 - has_widths
-    tag = choose(has_widths, load_part(tag_address, _TAG_BYTES), load_byte(tag_address) << 8)
-    width = _totals_width(tag)
-    size = load_part(tag_address - width, width) | (tag >> _TOTALS_WIDTH == _LONE)
-    homes_width = choose(size > LANES, width, 0)
-    header = 1 + has_widths + _TOTALS_COUNT * width + homes_width
-    node.tag, node.size, node.homes = tag, size, load_part(node.end_address - header, homes_width)
-    node.start = node.end - header - size * (ID_BYTES + _stride(tag))
+    node.shape, node.size, node.homes, node.start = read_header(node.end, node.end_address)
 
 
 @inline
 def group_address(node: Record, first_slot: int) -> int:
-    return locate(node.pieces, node.start + first_slot * (ID_BYTES + _stride(node.tag)))
-
-
-@inline
-def group_bytes(node: Record) -> int:
-    return min(node.size, LANES) * (ID_BYTES + _stride(node.tag))
+    return locate(node.pieces, node.start + first_slot * shape_at(node.shape).slot_bytes)
 
 
 @inline
@@ -140,13 +130,12 @@ def word_at(node: Record, slot: int) -> int:
 @inline
 def read_lane(node: Record, group: int, lane: int) -> tuple[int, int, int]:
     """The raw count, the adjusted count and the end of the subtree, for one slot of the group at an address."""
-    stride, adjusted_at, child_at = _stride(node.tag), node.tag >> _ADJUSTED_AT & 7, node.tag >> _CHILD_AT & 15
-    at = group + ID_BYTES * min(node.size, LANES) + stride * lane
-    # Counts are stored with the low bit flipped, so that the commonest, 1, takes no bytes.
+    shape = shape_at(node.shape)
+    at = group + ID_BYTES * min(node.size, LANES) + shape.entry_bytes * lane
     return (
-        load_part(at, choose(adjusted_at > 0, adjusted_at, child_at)) ^ 1,
-        load_part(at + adjusted_at, child_at - adjusted_at) ^ 1,
-        node.start - load_part(at + child_at, stride - child_at),
+        load_bits(at, shape.raw_bits) | shape.raw_fill,
+        load_bits(at + shape.adjusted_at, shape.adjusted_bits) | shape.adjusted_fill,
+        node.start - load_bits(at + shape.child_at, shape.child_bits),
     )
 
 
@@ -178,22 +167,29 @@ def leader(node: Record, by_adjusted: bool, rank: int) -> int:
 
 
 @inline
+def totals_at(end: int, shape_address: int) -> tuple[int, int, int, int, int, int, int]:
+    """Those of the node that ends at an address, in the order of `read_totals`."""
+    shape, raw_dropped, adjusted_dropped = shape_at(shape_address), 0, 0
+    if shape.raw_dropped_bits:
+        raw_dropped = load_bits(end + shape.raw_dropped_at, shape.raw_dropped_bits)
+        adjusted_dropped = load_bits(end + shape.adjusted_dropped_at, shape.adjusted_dropped_bits)
+    return (
+        load_bits(end + shape.raw_total_at, shape.raw_total_bits) | shape.raw_total_fill,
+        load_bits(end + shape.adjusted_total_at, shape.adjusted_total_bits) | shape.adjusted_total_fill,
+        load_bits(end + shape.ones_at, shape.ones_bits) | shape.ones_fill,
+        load_bits(end + shape.twos_at, shape.twos_bits) | shape.twos_fill,
+        load_bits(end + shape.more_at, shape.more_bits) | shape.more_fill,
+        raw_dropped,
+        adjusted_dropped,
+    )
+
+
+@inline
 def read_totals(node: Record, totals: Record) -> None:
-    totals.raw_dropped = totals.adjusted_dropped = 0
-    if node.tag >> _TOTALS_WIDTH == _LONE:
-        raw, adjusted, _ = read_entry(node, 0)
-        totals.raw_total, totals.adjusted_total = raw, adjusted
-        totals.ones, totals.twos, totals.more = adjusted == 1, adjusted == 2, adjusted > 2
-    else:
-        width = _totals_width(node.tag)
-        at = node.end_address - _TAG_BYTES + (width == 0) - _TOTALS_COUNT * width
-        totals.raw_total, totals.adjusted_total = load_part(at, width), load_part(at + width, width)
-        totals.ones, totals.twos = load_part(at + 2 * width, width), load_part(at + 3 * width, width)
-        totals.more = load_part(at + 4 * width, width)
-        if node.tag >> _FLAG:
-            width = _bytes_for(totals.raw_total)
-            at = locate(node.pieces, node.start - 2 * (ID_BYTES * leader_count(node.homes) + width))
-            totals.raw_dropped, totals.adjusted_dropped = load_part(at, width), load_part(at + width, width)
+    totals.raw_total, totals.adjusted_total, totals.ones, totals.twos, totals.more, raw, adjusted = totals_at(
+        node.end_address, node.shape
+    )
+    totals.raw_dropped, totals.adjusted_dropped = raw, adjusted
 
 
 @inline
@@ -264,25 +260,43 @@ def _write_leaders(output: Record, entries: Records, length: int) -> None:
         output.size += ID_BYTES * length
 
 
+@inline
+def _styles(entries: Records, totals: Record) -> int:
+    """Those that can hold a node, as bits."""
+    count, is_whole = len(entries), totals.raw_dropped == 0
+    styles = 1 << shapes.WIDE_PRUNED | is_whole << shapes.WIDE
+    if count <= LANES:
+        styles |= 1 << shapes.NARROW_PRUNED | is_whole << shapes.NARROW
+        styles |= (is_whole & (totals.ones == count) & (totals.adjusted_total == count)) << shapes.ONES
+    if count == 1 and totals.raw_total == entries[0].raw and totals.adjusted_total == entries[0].adjusted:
+        styles |= totals.ones << shapes.LONE_ONE | totals.twos << shapes.LONE_TWO | totals.more << shapes.LONE_MORE
+    is_empty: bool = count | totals.raw_total | totals.adjusted_total == 0
+    return int(styles) | is_empty << shapes.EMPTY
+
+
+@inline
+def _shape_for(entries: Records, totals: Record, start: int) -> int:
+    count, raw_bits, adjusted_bits = len(entries), 1, 0
+    differences = totals.raw_total ^ totals.adjusted_total | totals.raw_dropped ^ totals.adjusted_dropped
+    for index in range(count):
+        raw_bits |= entries[index].raw
+        adjusted_bits |= entries[index].adjusted ^ 1
+        differences |= entries[index].raw ^ entries[index].adjusted
+    # Left-over slots, and the followers that they push on, can more than double a wide node's size.
+    largest = totals.raw_total | totals.adjusted_total | (3 * count if count > LANES else count)
+    raw, child = _bytes_for(raw_bits) if differences else 0, _bytes_for(start - entries[0].child) if count else 0
+    return smallest_shape(_styles(entries, totals), raw, _bytes_for(adjusted_bits), child, _bytes_for(largest))
+
+
 @routine
 def write_node(output: Record, entries: Records, totals: Record) -> None:
     count = len(entries)
     homes = max(2, (count + _FOLLOWERS_PER_HOME // 2) // _FOLLOWERS_PER_HOME) if count > LANES else 0
-    if totals.raw_dropped:
-        at, width = output.origin + output.size, _bytes_for(totals.raw_total)
-        output.size = _put(_put(at, totals.raw_dropped, width), totals.adjusted_dropped, width) - output.origin
     if leader_count(homes):
         _write_leaders(output, entries, leader_count(homes))
     start = output.size
-    raw_bits = adjusted_bits = differences = 0
-    for index in range(count):
-        raw_bits |= entries[index].raw ^ 1
-        adjusted_bits |= entries[index].adjusted ^ 1
-        differences |= entries[index].raw ^ entries[index].adjusted
-    raw_width, adjusted_width = _bytes_for(raw_bits | 1) if differences else 0, _bytes_for(adjusted_bits)
-    child_width = _bytes_for(start - entries[0].child) if count else 0
-    child_at = raw_width + adjusted_width
-    tag = child_at + child_width | raw_width << _ADJUSTED_AT | child_at << _CHILD_AT
+    shape = shape_at(_shape_for(entries, totals, start))
+    raw_width, adjusted_width, child_width = shape.raw_width, shape.adjusted_width, shape.child_width
 
     lanes, at = min(count, LANES), output.origin + start
     size = index = 0
@@ -291,22 +305,23 @@ def write_node(output: Record, entries: Records, totals: Record) -> None:
         for lane in range(lanes):
             entry = entries[min(index, count - 1)]
             store_32(ids + ID_BYTES * lane, entry.word)
-            at = _put(at, entry.raw ^ 1, raw_width)
-            at = _put(at, entry.adjusted ^ 1, adjusted_width)
+            at = _put(at, entry.raw, raw_width)
+            at = _put(at, entry.adjusted, adjusted_width)
             at = _put(at, start - entry.child, child_width)
             index += home_slot(entry.word, homes) <= size
         size += lanes
 
-    if count == 1 and totals.raw_total == entries[0].raw and totals.adjusted_total == entries[0].adjusted:
-        tag |= _LONE << _TOTALS_WIDTH
-    else:
-        width = _bytes_for(totals.raw_total | totals.adjusted_total | size)
-        tag |= width << _TOTALS_WIDTH | (totals.raw_dropped > 0) << _FLAG
-        at = _put(at, homes, width if homes else 0)
-        at = _put(_put(at, totals.raw_total, width), totals.adjusted_total, width)
-        at = _put(_put(_put(at, totals.ones, width), totals.twos, width), totals.more, width)
-        at = _put(at, size, width)
-    output.size = (_put(at, tag, _TAG_BYTES) if tag & _WIDTHS else _put(at, tag >> 8, 1)) - output.origin
+    if shape.size_width:
+        at = _put(at, homes, shape.homes_width)
+        at = _put(at, totals.raw_dropped, shape.raw_dropped_width)
+        at = _put(at, totals.adjusted_dropped, shape.adjusted_dropped_width)
+        at = _put(at, totals.raw_total, shape.raw_total_width)
+        at = _put(at, totals.adjusted_total, shape.adjusted_total_width)
+        at = _put(at, totals.ones, shape.ones_width)
+        at = _put(at, totals.twos, shape.twos_width)
+        at = _put(at, totals.more, shape.more_width)
+        at = _put(at, size, shape.size_width)
+    output.size = _put(at, shape.tag, 1) - output.origin
 
 
 @inline

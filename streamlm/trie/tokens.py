@@ -3,8 +3,6 @@
 In: lines that each end with LF, then PADDING. Out: TOKEN records in text order, each with its word's hash as its id.
 """
 
-import numpy as np
-
 from streamlm.arrays import Records, fields, record
 from streamlm.layout import (
     ADD_BOS,
@@ -23,19 +21,21 @@ from streamlm.layout import (
     UPPER_UNK_TEXT,
 )
 from streamlm.native import (
+    BYTE_LANES,
+    bytes_between,
+    choose,
     inline,
+    item,
     load,
     load_byte,
     load_part,
     routine,
     shift_right,
     trailing_zeros,
-    wrapping_add,
     wrapping_multiply,
 )
 
-# Words are read eight bytes at a time.
-PADDING = b" " * 8
+PADDING = b" " * BYTE_LANES
 
 TOKEN = record(
     fields("u4", "id"),
@@ -44,8 +44,7 @@ TOKEN = record(
     fields("?", "known"),  # whether the model has the word; set by `identify`
 )
 
-_ONES = 0x0101010101010101
-_HIGH_BITS = int(np.uint64(0x8080808080808080).astype(np.int64))
+_SPACE, _MARKER_START = b" <"
 # Room is left at the top for ids that collisions push up.
 _HASH_RANGE = (1 << 32) - (1 << 16)
 
@@ -73,54 +72,45 @@ def _separator_size(at: int) -> int:
 
 @inline
 def _word_end(at: int) -> int:
-    while True:
-        chunk = load(at)
-        low = chunk & ~_HIGH_BITS
-        # A byte's high bit marks it as not printable ASCII: below 0x21, 0x7F, or above.
-        unusual = (~wrapping_add(low, 0x5F * _ONES) | wrapping_add(low, _ONES) | chunk) & _HIGH_BITS
-        if unusual == 0:
-            at += 8
-            continue
-        at += trailing_zeros(unusual) >> 3
-        while not _separator_size(at):
-            at += 1
-            if 0x20 < load_byte(at) < 0x7F:
-                break
-        else:
-            return at
+    at += trailing_zeros(~bytes_between(at, 0x21, 0x7E))
+    while load_byte(at) > _SPACE and not _separator_size(at):
+        at += 1
+        leads = bytes_between(at, 0xC2, 0xC2) | bytes_between(at, 0xE1, 0xE3) | bytes_between(at, 0xEF, 0xEF)
+        at += trailing_zeros(bytes_between(at, 0, _SPACE) | bytes_between(at, 0x7F, 0x7F) | leads | 1 << BYTE_LANES)
+    return at
 
 
 @inline
-def _word_id(at: int, size: int) -> int:
-    """A marker's id, or a word's hash. Stored ids depend on this hash, so it is part of the format."""
-    state = size
-    rest = size
-    while rest >= 8:
-        state = wrapping_multiply(state ^ load(at), MIX)
-        state ^= shift_right(state, 29)
-        at += 8
-        rest -= 8
-    tail = load_part(at, rest)
-    if tail & 0xFF == 0x3C and size < 8:
-        if tail == BOS_TEXT:
-            return BOS
-        if tail == EOS_TEXT:
-            return EOS
-        if tail == UNK_TEXT or tail == UPPER_UNK_TEXT:  # noqa: SIM109 - a tuple compiles to a loop
-            return UNK
-    state = wrapping_multiply(state ^ tail << 8, MIX)
+def _absorb(state: int, at: int) -> int:
+    state = wrapping_multiply(state ^ load(at), MIX)
+    return state ^ shift_right(state, 29)
+
+
+@inline
+def _marker(at: int, size: int) -> int:
+    """A marker's id, or FIRST_WORD."""
+    text = load_part(at, size) if size < 8 else 0
+    if text == UNK_TEXT or text == UPPER_UNK_TEXT:  # noqa: SIM109 - a tuple compiles to a loop
+        return UNK
+    return BOS if text == BOS_TEXT else EOS if text == EOS_TEXT else FIRST_WORD
+
+
+@inline
+def _hash(at: int, size: int) -> int:
+    """Stored ids depend on this, so it is part of the format."""
+    state = choose(size >= 8, _absorb(size, at), size)
+    last, at = at + (size & -8), at + 8
+    while at < last:
+        state, at = _absorb(state, at), at + 8
+    state = wrapping_multiply(state ^ load_part(last, size & 7) << 8, MIX)
     state = wrapping_multiply(state ^ shift_right(state, 29), MIX)
     return FIRST_WORD + shift_right(wrapping_multiply(shift_right(state, 32), _HASH_RANGE), 32)
 
 
 @inline
 def _put(tokens: Records, count: int, first: int, word: int, start: int, size: int) -> int:
-    token = tokens[count]
-    token.id = word
-    token.start = start
-    token.size = size if word >= FIRST_WORD else 0
-    token.place = count - first
-    token.known = word < FIRST_WORD
+    token = item(tokens, count)
+    token.id, token.start, token.size, token.place, token.known = word, start, size, count - first, size == 0
     return count + 1
 
 
@@ -137,33 +127,30 @@ def split(text: int, size: int, ends: int, tokens: Records, line_ends: Records) 
         first = count
         if ends & ADD_BOS:
             count = _put(tokens, count, first, BOS, 0, 0)
-        seen = words = 0
-        closed = False
-        while load_byte(at) != LINE_FEED:
-            gap = _separator_size(at)
-            if gap:
-                at += gap
+        first_word, opened, closed = count, False, False
+        after = _SPACE
+        while after != LINE_FEED:
+            start, end = at, _word_end(at)
+            after = load_byte(end)
+            at = end + (1 if after <= _SPACE else _separator_size(end))
+            if start == end:
                 continue
-            start, at = at, _word_end(at)
-            word = _word_id(start, at - start)
-            seen += 1
             if closed:
-                count = _put(tokens, count, first, UNK, 0, 0)
-                words += 1
-                closed = False
-            if word > EOS or ends & EXACT:
-                count = _put(tokens, count, first, word, start - text, at - start)
-                words += 1
-            elif word == EOS:
+                count, closed = _put(tokens, count, first, UNK, 0, 0), False
+            marker = _marker(start, end - start) if load_byte(start) == _MARKER_START else FIRST_WORD
+            if marker == FIRST_WORD:
+                count = _put(tokens, count, first, _hash(start, end - start), start - text, end - start)
+            elif marker == UNK or ends & EXACT:
+                count = _put(tokens, count, first, marker, 0, 0)
+            elif marker == EOS:
                 closed = True
-            elif seen > 1:
+            elif opened or count > first_word:
                 count = _put(tokens, count, first, UNK, 0, 0)
-                words += 1
-            elif not ends & ADD_BOS:
-                count = _put(tokens, count, first, BOS, 0, 0)
-            at += load_byte(at) == 0x20
-        at += 1
-        if words == 0 and ends & SKIP_BLANK:
+            else:
+                opened = True
+                if not ends & ADD_BOS:
+                    count = first_word = _put(tokens, count, first, BOS, 0, 0)
+        if count == first_word and ends & SKIP_BLANK:
             count = first
             continue
         if closed or ends & ADD_EOS:

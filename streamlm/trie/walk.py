@@ -8,6 +8,7 @@ from streamlm.arrays import Array, Record, Records, fields, record
 from streamlm.layout import BOS, EOS, FIRST_WORD
 from streamlm.native import inline, kernel, routine
 from streamlm.trie.node import (
+    COUNTS,
     CURSOR,
     ENTRY,
     NO_WORD,
@@ -25,18 +26,23 @@ from streamlm.trie.node import (
 # A node on the path, with one cursor for each run that has it. Its totals count down as its followers are read.
 _FRAME = record(fields("i8", "cursors word"), TOTALS_FIELDS)
 _PROGRESS = record(fields("i8", "depth faults least"))
-COUNTS = record(fields("i8", "raw adjusted"))
 UNSTARTED, FINISHED = -2, -1  # depths
 
 
-@routine
-def enter(cursors: Records, totals: Record) -> None:
+@inline
+def open_all(cursors: Records) -> None:
     """Open one context's nodes, oldest first, whose `pieces` and `end` are set."""
     for number in range(len(cursors)):
         cursor = cursors[number]
         point_at(cursor, cursor.pieces, cursor.end)
         open_node(cursor)
         cursor.index, cursor.word = next_follower(cursor, 0, NO_WORD)
+
+
+@routine
+def enter(cursors: Records, totals: Record) -> None:
+    """`open_all`, and read the context's totals."""
+    open_all(cursors)
     if len(cursors):
         read_totals(cursors[len(cursors) - 1], totals)
     else:

@@ -4,51 +4,47 @@ A word has the first id at or after its hash that was free when it was learnt. I
 """
 
 from streamlm.arrays import Array, Records
-from streamlm.layout import FIRST_WORD, UNK
-from streamlm.native import inline, load, load_part, prefetch, routine
-from streamlm.trie.node import locate, open_node, point_at, spelling_of
-from streamlm.trie.search import BLOCK, aim, match
+from streamlm.native import BYTE_LANES, equal_bytes, inline, item, routine, trailing_zeros
+from streamlm.trie.node import fetch_header, locate, read_header, spelling_of
+from streamlm.trie.search import aim_in, match_in
 
 _STRETCH = 128
 
 
 @inline
 def same_bytes(one: int, other: int, size: int) -> bool:
-    while size >= 8:
-        if load(one) != load(other):
-            return False
-        one, other, size = one + 8, other + 8, size - 8
-    return load_part(one, size) == load_part(other, size)
+    """BYTE_LANES more must be readable."""
+    while size > BYTE_LANES and equal_bytes(one, other) == (1 << BYTE_LANES) - 1:
+        one, other, size = one + BYTE_LANES, other + BYTE_LANES, size - BYTE_LANES
+    return trailing_zeros(~equal_bytes(one, other)) >= size
 
 
 @inline
 def _is_stored_at(pieces: int, offset: int, text: int, size: int) -> bool:
-    while size > _STRETCH:
-        if not same_bytes(locate(pieces, offset), text, _STRETCH):
-            return False
+    while same_bytes(locate(pieces, offset), text, min(size, _STRETCH)):
+        if size <= _STRETCH:
+            return True
         offset, text, size = offset + _STRETCH, text + _STRETCH, size - _STRETCH
-    return same_bytes(locate(pieces, offset), text, size)
+    return False
 
 
 @inline
-def _look_up(text: int, tokens: Records, probes: Records, unigrams: Records, nodes: Array) -> None:
+def _look_up(pieces: int, text: int, tokens: Records, probes: Records, unigrams: Records, nodes: Array) -> None:
     """Finish the searches in one run's root. An id that is another word's gets -1 as its raw count."""
     for number in range(len(probes)):
         probe = probes[number]
-        raw, adjusted, end = match(probe)
+        raw, adjusted, end = match_in(pieces, probe)
+        probe.end = end
         if end > 0:
             unigrams[probe.owner].raw, unigrams[probe.owner].adjusted = raw, adjusted
-            at = locate(probe.pieces, end - 1)
-            prefetch(at)
-            prefetch(at - 32)
-        probe.end = end
+            fetch_header(pieces, end)
     for number in range(len(probes)):
         probe = probes[number]
         end, token = probe.end, tokens[probe.owner]
         if end > 0:
-            end, size = spelling_of(probe.pieces, end)
-            if not token.known and token.id >= FIRST_WORD:
-                token.known = size == token.size and _is_stored_at(probe.pieces, end, text + token.start, size)
+            end, size = spelling_of(pieces, end)
+            if not token.known:
+                token.known = size == token.size and _is_stored_at(pieces, end, text + token.start, size)
                 if not token.known:
                     unigrams[probe.owner].raw = -1
         nodes[probe.owner] = end
@@ -56,32 +52,30 @@ def _look_up(text: int, tokens: Records, probes: Records, unigrams: Records, nod
 
 @routine
 def identify(
-    text: int, tokens: Records, runs: Records, probes: Records, unigrams: Records, nodes: Array, to_unk: bool
+    text: int, tokens: Records, positions: Array, runs: Records, probes: Records, unigrams: Records, nodes: Array
 ) -> None:
-    """Turn the hashes of at most BLOCK tokens into ids. Needs BLOCK + 1 probes.
+    """Turn into ids the hashes of the tokens at some positions, all below BLOCK.
 
-    A word that is not `known` gets the first free id, or with `to_unk` that of <unk>. Each token's counts go to
-    `unigrams`, and the end of its node in each run to `nodes[run]`, or -1.
+    A word that is not `known` gets the first free id. Each token's counts go to `unigrams`, and the end of its node in
+    each run to `nodes[run]`, or -1.
     """
-    root, count = probes[BLOCK], len(tokens)
-    for position in range(count):
-        probes[position].owner = position
+    count = len(positions)
+    for number in range(count):
+        probes[number].owner = position = positions[number]
         unigrams[position].raw = unigrams[position].adjusted = 0
     while count:
         for run in range(len(runs)):
-            point_at(root, runs[run].pieces, runs[run].size)
-            open_node(root)
+            pieces, end = runs[run].pieces, runs[run].size
+            root = read_header(end, fetch_header(pieces, end))
             for number in range(count):
-                aim(probes[number], root, tokens[probes[number].owner].id)
-            _look_up(text, tokens, probes[:count], unigrams, nodes[run])
+                aim_in(pieces, probes[number], root, tokens[probes[number].owner].id)
+            _look_up(pieces, text, tokens, probes[:count], unigrams, nodes[run])
         again = 0
         for number in range(count):
             position = probes[number].owner
-            token, facts = tokens[position], unigrams[position]
-            if token.known or token.id == UNK or not (to_unk or facts.raw < 0):
-                continue
-            token.id = token.id + 1 if facts.raw < 0 else UNK
-            facts.raw = facts.adjusted = 0
-            probes[again].owner = position
-            again += 1
+            if unigrams[position].raw < 0:
+                tokens[position].id += 1
+                unigrams[position].raw = unigrams[position].adjusted = 0
+                item(probes, again).owner = position
+                again += 1
         count = again

@@ -16,8 +16,14 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, type_callable
 
-# These serve closures, whole-array arithmetic and reference counts, none of which a kernel has.
-_IDLE_PASSES = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites, typed_passes.IRLegalization
+# These serve what kernels do without: closures, whole-array arithmetic, reference counts and `inspect_types`.
+_IDLE_PASSES = (
+    untyped_passes.InlineClosureLikes,
+    typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
+)
+_ENTRY_PREFIX = "_ZN7cpython"
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -32,7 +38,10 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
 class _HelperLibrary(_Library):
     def _optimize_final_module(self) -> None:
-        pass
+        # Each function has a variable for its Python objects. A helper has none, and each would be set at every load.
+        for variable in self._final_module.global_variables:
+            if variable.linkage == llvm.Linkage.common:
+                variable.linkage = llvm.Linkage.internal
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
@@ -45,6 +54,11 @@ class _KernelLibrary(_Library):
             if function.linkage == llvm.Linkage.linkonce_odr:
                 function.linkage = llvm.Linkage.internal
         super()._optimize_final_module()
+
+    def _get_module_for_linking(self) -> Any:
+        """Only Python calls a kernel, so of its IR the cache needs just the entry's name. The rest is slow to load."""
+        (entry,) = (each.name for each in self.get_defined_functions() if each.name.startswith(_ENTRY_PREFIX))
+        return llvm.parse_assembly(f'define void @"{entry}"() {{ unreachable }}')
 
 
 class Compiler(compiler.CompilerBase):  # type: ignore[misc]

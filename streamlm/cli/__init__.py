@@ -6,6 +6,7 @@ import importlib
 import logging
 import os
 import pkgutil
+import signal
 import sys
 from typing import Any, NoReturn
 
@@ -76,6 +77,7 @@ def main() -> None:
     log.addHandler(MessageHandler())
     log.setLevel(logging.INFO)
     try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         status = streamlm.main(prog_name="streamlm", standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:

@@ -78,3 +78,15 @@ def test_upkeep_answers_a_script_in_json(chat, path, tmp_path):
     assert rows("backup", path, copy) == [{"model": copy}]
     assert rows("check", copy) == [{"sound": True}]
     assert rows("restrict", copy, small, "--top", 2) == [{"model": small, "vocabulary": 4}]
+
+
+def test_ctrl_c_during_the_first_imports_ends_a_command_as_it_does_later(chat, path):
+    code = """
+import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, about: event == "import" and about[0] == "numpy" and signal.raise_signal(signal.SIGINT))
+runpy.run_module("streamlm", run_name="__main__")
+"""
+    command = python(code, "stats", path, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert command.communicate() == ("", "streamlm: error: interrupted; the model stands as of its last commit\n")
+    assert command.returncode == 130

@@ -1,9 +1,12 @@
 """Measure streamlm beside its peers: `python -m tools.benchmark --help`. Run nothing else meanwhile."""
 
+import compileall
 import importlib
 from pathlib import Path
 
 import click
+
+import streamlm
 
 # A module that would have a library's name ends with an underscore.
 MODULES = {file.stem.rstrip("_"): file.stem for file in Path(__file__).parent.glob("[a-z]*.py")}
@@ -21,4 +24,6 @@ class Benchmarks(click.Group):
         return None
 
 
+# As pip does when it installs. Under PYTHONDONTWRITEBYTECODE, each command would otherwise parse its source anew.
+compileall.compile_dir(streamlm.__path__[0], quiet=1)
 Benchmarks(help="Each command prints a table of docs/benchmarks.md. Rivals alternate, and figures are medians.")()

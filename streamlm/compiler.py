@@ -61,11 +61,27 @@ class _KernelLibrary(_Library):
         return llvm.parse_assembly(f'define void @"{entry}"() {{ unreachable }}')
 
 
+@functools.cache
+def _call_type(function: Any, arguments: tuple[Any, ...], keywords: tuple[Any, ...]) -> Any:
+    return cpu_target.typing_context.resolve_function_type(function, arguments, dict(keywords))
+
+
+class _Typing:
+    """Numba's typing context, which tries every meaning of `+` at each `+`, in each of several rounds."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cpu_target.typing_context, name)
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        return _call_type(function, tuple(arguments), tuple(dict(keywords).items()))
+
+
 class Compiler(compiler.CompilerBase):  # type: ignore[misc]
     """The `pipeline_class` of kernels and helpers."""
 
     def define_pipelines(self) -> list[Any]:
         state = self.state
+        state.typingctx = _Typing()
         library = _HelperLibrary if state.flags.no_compile else _KernelLibrary
         state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()

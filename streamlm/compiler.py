@@ -23,7 +23,7 @@ _IDLE_PASSES = (
     typed_passes.IRLegalization,
     typed_passes.AnnotateTypes,
 )
-_ENTRY_PREFIX = "_ZN7cpython"
+_ENTRY_PREFIXES = "_ZN7cpython", "cfunc."  # of what Python calls, and C
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -56,9 +56,9 @@ class _KernelLibrary(_Library):
         super()._optimize_final_module()
 
     def _get_module_for_linking(self) -> Any:
-        """Only Python calls a kernel, so of its IR the cache needs just the entry's name. The rest is slow to load."""
-        (entry,) = (each.name for each in self.get_defined_functions() if each.name.startswith(_ENTRY_PREFIX))
-        return llvm.parse_assembly(f'define void @"{entry}"() {{ unreachable }}')
+        """No kernel links another, so of its IR the cache needs only the entries' names. The rest is slow to load."""
+        entries = [each.name for each in self.get_defined_functions() if each.name.startswith(_ENTRY_PREFIXES)]
+        return llvm.parse_assembly("".join(f'define void @"{name}"() {{ unreachable }}' for name in entries))
 
 
 @functools.cache

@@ -49,6 +49,7 @@ class Snapshot(Exploring):
         self._store, self._settings, self._tokenizer = model._store, model._settings, model._tokenizer
         self._pin = self._store.pin()
         self._read = self._read_with = functools.partial(self._store.read_pinned, self._pin)
+        self._lease, self._shortcuts = functools.partial(self._store.lease, self._pin), {}
         self._release = weakref.finalize(self, let_go, self._store.unpin, self._pin)
         self._release.atexit = False
 
@@ -108,6 +109,7 @@ class Model(Learning, Exploring):
             self._release()
             raise
         self._read, self._read_with = self._store.read, self._store.read_with
+        self._lease, self._shortcuts = self._store.lease, {}
         self._writable = write
 
     @property
@@ -215,6 +217,7 @@ class Model(Learning, Exploring):
                 self._writer().finish()
         finally:
             self._read = self._read_with = refuse_closed
+            self._shortcuts = {}
             self._release()
 
     def __enter__(self) -> Self:

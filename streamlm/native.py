@@ -27,11 +27,26 @@ _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _IDS, _TEXT = ir.VectorType(_INT32, LANES), ir.VectorType(_BYTE, BYTE_LANES)
 
 
-def kernel(function: Function, *, keeps_gil: bool = False) -> Function:
-    """Compile a function that Python calls, and keep the machine code on disk."""
-    dispatcher = numba.njit(nogil=not keeps_gil, pipeline_class=Compiler, **_OPTIONS)(function)
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(pipeline_class=Compiler, **_OPTIONS | options)(function)
     dispatcher._cache = CompileCache(function)
-    return cast(Function, dispatcher)
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    return cast(Function, _dispatcher(function, nogil=True))
+
+
+def c_entry(function: Callable[..., int]) -> tuple[int, object]:
+    """Likewise for a function of integers that C calls. Returns its address, and the owner of its machine code."""
+    dispatcher, signature = (
+        _dispatcher(function, no_cfunc_wrapper=False),
+        (types.int64,) * function.__code__.co_argcount,
+    )
+    dispatcher.compile(signature)
+    compiled = dispatcher.overloads[signature]
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), compiled
 
 
 @functools.cache
@@ -52,16 +67,16 @@ def inline(function: Function) -> Function:
     return function
 
 
-def _operation(result: Any, arity: int, emit: Callable[..., Any]) -> Callable[..., Any]:
-    """An intrinsic over int64 arguments, whose instructions come from `emit(builder, *arguments)`."""
+def _operation(result: Any, arity: int, emit: Callable[..., Any], kind: Any = types.int64) -> Callable[..., Any]:
+    """An intrinsic over arguments of one kind, whose instructions come from `emit(builder, *arguments)`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value = emit(builder, *arguments)
         return context.get_dummy_value() if result is types.void else value
 
-    typed = result(*[types.int64] * arity), generate
+    typed = result(*[kind] * arity), generate
     # Numba reads the number of arguments from the function's own signature.
-    typers = {1: lambda _, a: typed, 2: lambda _, a, b: typed, 3: lambda _, a, b, c: typed}
+    typers = {0: lambda _: typed, 1: lambda _, a: typed, 2: lambda _, a, b: typed, 3: lambda _, a, b, c: typed}
     return cast(Callable[..., Any], intrinsic(typers[arity]))
 
 
@@ -120,10 +135,6 @@ load_item: Callable[[int, int], int] = _operation(
 store_32: Callable[[int, int], None] = _operation(
     types.void, 2, lambda b, at, value: b.store(b.trunc(value, _INT32), _pointer(b, at, _INT32), align=1)
 )
-# exchange(at, value) stores eight aligned bytes and returns what was there, as one step that other threads respect.
-exchange: Callable[[int, int], int] = _operation(
-    types.int64, 2, lambda b, at, value: b.atomic_rmw("xchg", _pointer(b, at, _INT64), value, "acq_rel")
-)
 load_byte: Callable[[int], int] = _operation(types.int64, 1, lambda b, at: b.zext(b.load(_pointer(b, at)), _INT64))
 copy_bytes: Callable[[int, int, int], None] = _operation(
     types.void, 3, lambda b, to, source, size: cgutils.raw_memcpy(b, _pointer(b, to), _pointer(b, source), size, 1)
@@ -150,34 +161,26 @@ choose: Callable[[int, int, int], int] = _operation(types.int64, 3, _emit_choose
 def constant(name: str, content: Callable[[], bytes]) -> Callable[[], int]:
     """An operation that gives the address of some bytes, which are made only to be compiled in."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(builder: Any) -> Any:
         table = builder.module.globals.get(symbol := f"streamlm.{name}")
         if table is None:
             table = cgutils.global_constant(builder.module, symbol, cgutils.make_bytearray(content()), "linkonce_odr")
             table.align = 64
         return builder.ptrtoint(table, _INT64)
 
-    return cast(Callable[[], int], intrinsic(lambda _: (types.int64(), generate)))
+    return _operation(types.int64, 0, emit)
 
 
-def _type_release_gil(_: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ptrtoint(context.get_python_api(builder).save_thread(), _INT64)
+def c_function(name: str, arity: int, *, returns: bool = True, takes_floats: bool = False) -> Callable[..., int]:
+    """An operation that calls a function of this process, with addresses as integers."""
 
-    return types.int64(), generate
+    def emit(builder: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(_INT64 if returns else ir.VoidType(), [argument.type for argument in arguments])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
-
-def _type_retake_gil(_: Any, thread: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        context.get_python_api(builder).restore_thread(_pointer(builder, arguments[0]))
-        return context.get_dummy_value()
-
-    return types.void(types.int64), generate
-
-
-# For a kernel that `keeps_gil` in its short calls: retake_gil(release_gil()).
-release_gil: Callable[[], int] = intrinsic(_type_release_gil)
-retake_gil: Callable[[int], None] = intrinsic(_type_retake_gil)
+    return _operation(
+        types.int64 if returns else types.void, arity, emit, types.float64 if takes_floats else types.int64
+    )
 
 
 def _type_start_of(_: Any, buffer: Any) -> Any:

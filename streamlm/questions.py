@@ -10,21 +10,22 @@ import numpy as np
 from streamlm.arrays import Array
 from streamlm.blocks import Lines, blocks_of
 from streamlm.errors import EmptyModelError, InputError, UsageError
-from streamlm.layout import ADD_BOS, ADD_EOS, BOTH_ENDS, SKIP_BLANK
+from streamlm.layout import ADD_BOS, ADD_EOS, SKIP_BLANK
 from streamlm.query.jobs import (
     count_of,
     full_scores_of,
     is_word,
-    log10_job,
     probability_of,
     scored,
     scorer_for,
+    shortcut_for,
     sums_of,
 )
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
 from streamlm.smoothing import DEFAULT_SMOOTHING, kneser_ney_discounts
 from streamlm.sources import Block, Reader
+from streamlm.store.connection import Lease
 from streamlm.store.store import Store
 from streamlm.text.tokenizers import Line, Tokenizer
 from streamlm.threads import in_parallel
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_USUAL_JOB = log10_job(DEFAULT_SMOOTHING, BOTH_ENDS)
+_MOST_SHORTCUTS = 32
 
 
 def _totals(sums: Array) -> list[Any]:
@@ -65,6 +66,8 @@ class Questions:
     _tokenizer: Tokenizer
     _read: Callable[..., Any]  # runs job(view, *arguments) in a transaction
     _read_with: Callable[..., Any]  # the same with just one argument
+    _lease: Callable[[], Lease]
+    _shortcuts: dict[tuple[str, bool, bool], Callable[[Any], float]]  # `score`'s, by its options
 
     def _one_commit(self) -> contextlib.AbstractContextManager[Any]:
         """Something that answers many calls from the same commit."""
@@ -124,17 +127,20 @@ class Questions:
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
         # Each call of Python's costs as much as scoring a word, so the usual question takes the shortest way.
-        if smoothing is DEFAULT_SMOOTHING and bos is True and eos is True:
-            job = _USUAL_JOB
-        else:
-            job = log10_job(str(smoothing), _ends(bos, eos))
-        if type(line) is str and line.isascii() and self._tokenizer.keeps_ascii:
-            log10: float = self._read_with(job, line.encode())
-        else:
-            log10 = self._read_with(job, self._tokenizer.line(line))
-        if log10 == log10:
-            return log10
-        return float(self._block_sums(_ends(bos, eos), smoothing, None, [line])["log10"][0])
+        is_ready = type(line) is str and line.isascii() and self._tokenizer.keeps_ascii
+        text = line if is_ready else self._tokenizer.line(line)
+        try:
+            log10 = self._shortcuts[smoothing, bos, eos](text)
+            if log10 == log10:
+                return log10
+        except (KeyError, TypeError):
+            pass
+        ends = _ends(bos, eos)
+        shortcut = self._read(shortcut_for, self._lease, ends, smoothing)
+        if len(self._shortcuts) >= _MOST_SHORTCUTS:
+            self._shortcuts.clear()
+        self._shortcuts[str(smoothing), bool(bos), bool(eos)], log10 = shortcut, shortcut(text)
+        return log10 if log10 == log10 else float(self._block_sums(ends, smoothing, None, [line])["log10"][0])
 
     def full_scores(
         self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING

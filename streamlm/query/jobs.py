@@ -1,6 +1,5 @@
 """What the scoring questions run inside a transaction. Importing this does not load the compiler."""
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -8,6 +7,7 @@ from streamlm.arguments import check_whole
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError
 from streamlm.smoothing import DEFAULT_SMOOTHING, parse
+from streamlm.store.connection import Lease
 from streamlm.store.view import View
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from streamlm.query.scoring import Workspace
 
 Derived = TypeVar("Derived")
-_MOST_DERIVED = 96  # a plan, a scorer and a shortcut for each estimator
+_MOST_DERIVED = 64  # a plan and a scorer for each estimator
 
 
 def check_not_empty(view: View) -> None:
@@ -58,17 +58,10 @@ def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -
     return scorer
 
 
-@functools.lru_cache(_MOST_DERIVED)
-def log10_job(smoothing: str, ends: int) -> Callable[[View, bytes], float]:
-    """A job that leaves a shortcut for `read_with`. Its answer is NaN where `Scorer.for_one_line` gives none."""
-
-    def job(view: View, line: bytes) -> float:
-        shortcut: Callable[[bytes], float] | None = view.derived.get(job)
-        if shortcut is None:
-            shortcut = _keep(view, job, scorer_for(view, smoothing).for_one_line(ends))
-        return shortcut(line)
-
-    return job
+def shortcut_for(
+    view: View, lease_of: Callable[[], Lease], ends: int, smoothing: str
+) -> Callable[[str | bytes], float]:
+    return scorer_for(view, smoothing).for_one_line(ends, view, lease_of())
 
 
 def scored(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":

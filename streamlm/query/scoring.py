@@ -10,33 +10,26 @@ from typing import Self
 
 import numpy as np
 
+from streamlm import cpython
 from streamlm.arrays import Record, Records, address, fields, line_count, record
 from streamlm.layout import BOS, LINE_FEED, MARKERS, UNK
-from streamlm.native import (
-    array_at,
-    exchange,
-    inline,
-    kernel,
-    load,
-    load_byte,
-    machine_code,
-    release_gil,
-    retake_gil,
-    routine,
-    start_of,
-)
+from streamlm.native import array_at, inline, load, load_byte, routine
 from streamlm.query.estimators import KNESER_NEY, estimate, prepare
 from streamlm.query.evidence import gather
 from streamlm.query.plan import Desk, Plan, Work, open_work
 from streamlm.results import TokenScore
+from streamlm.store.connection import Lease
+from streamlm.store.view import View
 from streamlm.trie.search import BLOCK
 from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
 
 # `count` and `context_total` are those of the longest n-gram that the token's place in its line allows.
 SCORED = record(fields("f8", "probability"), fields("i8", "count context_total"), fields("i4", "matched"))
 LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
-# With room for `text`, a workspace is shared by all threads: it takes one bare line, and is `taken` meanwhile.
-_WORKSPACE = record(fields("i8", "taken text desk capacity stretch line_count tokens scored line_ends lines"))
+# With room for `text`, a workspace takes one bare line. All threads share it, since its calls keep the GIL.
+_WORKSPACE = record(fields("i8", "text desk capacity stretch line_count tokens scored line_ends lines"))
+# The last three are for one bare line: the addresses of `str` and of a store's lease, and the plan's commit.
+_REQUEST = record(fields("i8", "plan workspace ends str_type lease commit"))
 _SHARED_LINE_BYTES = 8192
 _SPACE = 0x20
 # Where only lines' sums are wanted, text is taken a stretch at a time, so that its tokens stay in the nearest cache.
@@ -109,27 +102,19 @@ def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_
 
 
 @inline
-def _lay_out(line: bytes, room_at: int) -> int:
-    """Copy a line as `split` takes it, with a line break inside it as a space. Returns its size."""
-    source, room = array_at(start_of(line), (len(line),), np.uint8), array_at(room_at, (len(line) + 1,), np.uint8)
-    for at in range(len(source)):
-        room[at] = _SPACE if source[at] == LINE_FEED else source[at]
-    room[len(line)] = LINE_FEED
-    return len(room)
+def _lay_out(line_at: int, size: int, room_at: int) -> None:
+    """Copy a line as `split` takes it, with a line break inside it as a space."""
+    line, room = array_at(line_at, (size,), np.uint8), array_at(room_at, (size + 1,), np.uint8)
+    for at in range(size):
+        room[at] = _SPACE if line[at] == LINE_FEED else line[at]
+    room[size] = LINE_FEED
 
 
-@functools.partial(kernel, keeps_gil=True)
-def _score(request_at: int, text: bytes) -> float:
-    """Fill the workspace. Returns the first line's log10, or NaN if a shared workspace cannot take the line."""
-    plan_at, workspace_at, ends = load(request_at), load(request_at + 8), load(request_at + 16)
-    out = array_at(workspace_at, (1,), _WORKSPACE)[0]
-    at, size = start_of(text), len(text) - len(PADDING)
-    if out.text:
-        if len(text) > _SHARED_LINE_BYTES or exchange(workspace_at, 1):
-            return math.nan
-        at, size = out.text, _lay_out(text, out.text)
-    thread = 0 if out.text else release_gil()
-    work, room, end = open_work(plan_at, out.desk), (out.capacity,), at + size
+@routine
+def _score_text(request: Record, at: int, end: int) -> float:
+    """Fill the workspace. Returns the first line's log10."""
+    out = array_at(request.workspace, (1,), _WORKSPACE)[0]
+    work, room = open_work(request.plan, out.desk), (out.capacity,)
     tokens, scored = array_at(out.tokens, room, TOKEN), array_at(out.scored, room, SCORED)
     line_ends, lines = array_at(out.line_ends, room, np.int32), array_at(out.lines, room, LINE)
     out.line_count = 0
@@ -137,31 +122,57 @@ def _score(request_at: int, text: bytes) -> float:
         stop = min(at + out.stretch, end)
         while load_byte(stop - 1) != LINE_FEED:
             stop += 1
-        count, start = split(at, stop - at, ends, tokens, line_ends), 0
+        count, start = split(at, stop - at, request.ends, tokens, line_ends), 0
         _score_tokens(work, at, tokens[: line_ends[count - 1] if count else 0], scored, out.stretch == _WHOLE)
         for number in range(count):
             _sum_line(tokens[start : line_ends[number]], scored[start : line_ends[number]], lines[out.line_count])
             start = line_ends[number]
             out.line_count += 1
         at = stop
-    log10: float = lines[0].log10 if out.line_count else 0.0
-    exchange(workspace_at, 0)
-    if thread:
-        retake_gil(thread)
-    return log10
+    return lines[0].log10 if out.line_count else 0.0
+
+
+@inline
+def _begin(lease: int, commit: int) -> int:
+    """A transaction on a commit, or 0 if that is no longer the newest or the lease is over."""
+    begin = cpython.list_item(lease, 0)
+    txn = cpython.call_with_nothing(begin) if begin else 0
+    newest = cpython.call_with(cpython.list_item(lease, 1), txn) if txn else 0
+    if not newest or cpython.value_of_int(newest) != commit:
+        cpython.clear_exception()  # the caller tries the long way, and meets it again
+        cpython.release(txn)
+        txn = 0
+    cpython.release(newest)
+    return txn
+
+
+def _score(_: int, arguments: int, count: int) -> int:
+    """Takes a `_Request` and text, and gives the first line's log10. One bare line may be ASCII in a str."""
+    request, text = array_at(cpython.value_of_int(load(arguments)), (1,), _REQUEST)[0], load(arguments + 8)
+    room, size = array_at(request.workspace, (1,), _WORKSPACE)[0].text, cpython.length_of(text)
+    kind = cpython.type_of(text)
+    cpython.release(kind)
+    at, log10 = cpython.start_of_str(text) if kind == request.str_type else cpython.start_of_bytes(text), math.nan
+    if not room:
+        thread = cpython.release_gil()
+        log10 = _score_text(request, at, at + size - len(PADDING))
+        cpython.retake_gil(thread)
+    txn = _begin(request.lease, request.commit) if room and size <= _SHARED_LINE_BYTES else 0
+    if txn:
+        _lay_out(at, size, room)
+        log10 = _score_text(request, room, room + size + 1)
+        cpython.release(txn)
+    return cpython.new_float(log10)
 
 
 class _Request(int):
-    """The address of a plan's and a workspace's addresses, and of how to treat the ends of lines.
-
-    They go as one because each argument of a kernel takes time.
-    """
+    """The address of a _REQUEST, whose fields go as one because each argument takes time."""
 
     numbers: "array.array[int]"
     owners: object
 
-    def __new__(cls, plan_at: int, workspace_at: int, ends: int, owners: object = None) -> Self:
-        numbers = array.array("q", (plan_at, workspace_at, ends))
+    def __new__(cls, *values: int, owners: object = None) -> Self:
+        numbers = array.array("q", values)
         request = super().__new__(cls, numbers.buffer_info()[0])
         request.numbers, request.owners = numbers, owners
         return request
@@ -175,9 +186,9 @@ class Workspace:
         self.tokens, self.scored = np.empty(tokens, TOKEN), np.empty(tokens, SCORED)
         self.line_ends, self.lines = np.empty(lines, np.int32), np.empty(lines, LINE)
         buffers = self.tokens, self.scored, self.line_ends, self.lines
-        self._header = np.array([(0, 0, desk.address, tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
+        self._header = np.array([(0, desk.address, tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
         self.address = address(self._header)
-        self.request = _Request(0, self.address, 0)
+        self.request = _Request(0, self.address, 0, 0, 0, 0)
 
     def trim(self) -> None:
         """Cut the buffers down to what was filled."""
@@ -217,17 +228,21 @@ _shared_workspace = functools.cache(_SharedWorkspace)
 
 class Scorer:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self._kernel = plan, machine_code(_score, 0, b"")
+        self.plan, self._kernel = plan, cpython.builtin(_score)
 
     def _score(self, out: Workspace, text: bytes, ends: int) -> None:
         request = out.request
         request.numbers[0], request.numbers[2] = self.plan.address, ends
         self._kernel(request, text + PADDING)
 
-    def for_one_line(self, ends: int) -> Callable[[bytes], float]:
-        """From a line to its log10, with no Python run. It gives NaN for a long line, or if another thread is in it."""
+    def for_one_line(self, ends: int, view: View, lease: Lease) -> Callable[[str | bytes], float]:
+        """From a line to its log10, in a transaction of its own and with no Python run.
+
+        It gives NaN for a long line, and once the plan's view is not the one to read.
+        """
         shared = _shared_workspace(self.plan.desk_runs)
-        return types.MethodType(self._kernel, _Request(self.plan.address, shared.address, ends, (self.plan, shared)))
+        values = self.plan.address, shared.address, ends, id(str), id(lease), view.commit
+        return types.MethodType(self._kernel, _Request(*values, owners=(self.plan, shared, view, lease)))
 
     def score(self, text: bytes, ends: int, *, sums_only: bool = False) -> Workspace:
         """Everything about lines that each end with LF, or only their LINE records."""

@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import itertools
 import math
 import os
 import threading
@@ -18,6 +19,9 @@ from streamlm.store.manifest import Manifest
 from streamlm.store.view import View
 
 Result = TypeVar("Result")
+# For compiled code that keeps the GIL: a function that gives a transaction, and one that gives a transaction's commit.
+# It is emptied before the map moves or closes.
+Lease = list[Callable[..., Any]]
 
 _SNAPSHOT_WAIT_SECONDS = 10.0
 _FORK_WAIT_SECONDS = 0.05
@@ -43,7 +47,8 @@ class Connection:
         self._environment: Any = None  # connected at first use, and again in a forked child
         self._view: View | None = None
         # The only references to snapshots' transactions, so that a forked child can drop them untouched.
-        self._pins: dict[object, tuple[lmdb.Transaction, View, lmdb.Environment]] = {}
+        self._pins: dict[object, tuple[lmdb.Transaction, View, lmdb.Environment, Lease]] = {}
+        self._lease: Lease = []
         # A gate that costs a question almost nothing: one list item for each call under way.
         self._busy: list[None] = []
         self._open = False
@@ -98,7 +103,7 @@ class Connection:
                     raise UsageError("the model is closed; open it again")
                 if self._environment is None:
                     self._connect()
-                self._open = True
+                self._lease, self._open = self._lease or [self._environment.begin, lmdb.Transaction.id], True
             self._busy.append(None)
 
     @contextlib.contextmanager
@@ -108,6 +113,7 @@ class Connection:
             self._open, deadline = False, time.monotonic() + seconds
             while (is_busy := bool(self._busy)) and time.monotonic() < deadline:
                 time.sleep(0.0005)
+            self._lease.clear()
             yield not is_busy
 
     def _connect(self) -> None:
@@ -123,7 +129,8 @@ class Connection:
 
     def _disconnect(self) -> None:
         environments = {self._environment, *(held[2] for held in self._pins.values())} - {None}
-        self._pins.clear()
+        for pin in list(self._pins):
+            self._drop(pin)
         for environment in environments:
             environment.close()
         self._environment = self._view = None
@@ -175,10 +182,7 @@ class Connection:
         return self.read_with(_spread, (job, arguments))  # type: ignore[no-any-return]
 
     def read_with(self, job: Callable[[View, Any], Result], argument: Any) -> Result:
-        """`read` with just one argument, which Python passes much faster.
-
-        A job may leave a shortcut under itself in `view.derived`, which is then called with the argument alone.
-        """
+        """`read` with just one argument, which Python passes much faster."""
         while True:
             # `_enter` and `_view_of` are called only if they have work to do: a call costs as much as scoring a word.
             self._busy.append(None)
@@ -190,14 +194,20 @@ class Connection:
                     txn = None
                     txn = self._environment.begin(buffers=True)
                     view = self._view_of(txn)
-                shortcut: Callable[[Any], Result] | None = view.derived.get(job)
-                return job(view, argument) if shortcut is None else shortcut(argument)
+                return job(view, argument)
             except lmdb.Error as error:
                 failure = error
             finally:
                 txn = None
                 self._busy.pop()
             self._recover(failure, "read")
+
+    def lease(self, pin: object = None) -> Lease:
+        """For the newest commit, or a pinned one. Call this inside a job."""
+        if pin is None:
+            return self._lease
+        held = self._pins.get(pin)
+        return held[3] if held else []
 
     def _use(self, action: str, job: Callable[[], Result]) -> Result:
         while True:
@@ -220,15 +230,20 @@ class Connection:
 
         def hold() -> None:
             txn = self._environment.begin(buffers=True)
-            self._pins[pin] = txn, self._view_of(txn), self._environment
+            lease: Lease = [itertools.repeat(txn).__next__, lmdb.Transaction.id]
+            self._pins[pin] = txn, self._view_of(txn), self._environment, lease
 
         self._use("read", hold)
         self.share()
         return pin
 
+    def _drop(self, pin: object) -> None:
+        if held := self._pins.pop(pin, None):
+            held[3].clear()
+
     def unpin(self, pin: object) -> None:
         with _connections_lock:  # so that no fork finds the transaction half closed
-            self._pins.pop(pin, None)
+            self._drop(pin)
             self.release()
 
     def read_pinned(self, pin: object, job: Callable[..., Result], *arguments: Any) -> Result:

@@ -40,10 +40,8 @@ def kernel(function: Function) -> Function:
 
 def c_entry(function: Callable[..., int]) -> tuple[int, object]:
     """Likewise for a function of integers that C calls. Returns its address, and the owner of its machine code."""
-    dispatcher, signature = (
-        _dispatcher(function, no_cfunc_wrapper=False),
-        (types.int64,) * function.__code__.co_argcount,
-    )
+    dispatcher = _dispatcher(function, no_cfunc_wrapper=False)
+    signature = (types.int64,) * function.__code__.co_argcount
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), compiled

@@ -67,7 +67,7 @@ class Questions:
     _read: Callable[..., Any]  # runs job(view, *arguments) in a transaction
     _read_with: Callable[..., Any]  # the same with just one argument
     _lease: Callable[[], Lease]
-    _shortcuts: dict[tuple[str, bool, bool], Callable[[Any], float]]  # `score`'s, by its options
+    _shortcuts: dict[object, Callable[[Any], float]]  # `score`'s, by its options
 
     def _one_commit(self) -> contextlib.AbstractContextManager[Any]:
         """Something that answers many calls from the same commit."""
@@ -127,19 +127,21 @@ class Questions:
     def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
         # Each call of Python's costs as much as scoring a word, so the usual question takes the shortest way.
-        is_ready = type(line) is str and line.isascii() and self._tokenizer.keeps_ascii
-        text = line if is_ready else self._tokenizer.line(line)
+        options = smoothing if bos is True and eos is True else (smoothing, bos, eos)
+        text = line if type(line) is str and self._tokenizer.keeps_text else self._tokenizer.line(line)
         try:
-            log10 = self._shortcuts[smoothing, bos, eos](text)
+            log10 = self._shortcuts[options](text)
             if log10 == log10:
                 return log10
         except (KeyError, TypeError):
             pass
-        ends = _ends(bos, eos)
-        shortcut = self._read(shortcut_for, self._lease, ends, smoothing)
+        ends, ready = _ends(bos, eos), self._tokenizer.line(line) if isinstance(text, str) else text
+        shortcut = self._read(shortcut_for, self._lease, ends, smoothing, text is ready or text.isascii())
         if len(self._shortcuts) >= _MOST_SHORTCUTS:
             self._shortcuts.clear()
-        self._shortcuts[str(smoothing), bool(bos), bool(eos)], log10 = shortcut, shortcut(text)
+        with contextlib.suppress(TypeError):
+            self._shortcuts[options] = shortcut
+        log10 = shortcut(ready)
         return log10 if log10 == log10 else float(self._block_sums(ends, smoothing, None, [line])["log10"][0])
 
     def full_scores(

@@ -59,9 +59,9 @@ def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -
 
 
 def shortcut_for(
-    view: View, lease_of: Callable[[], Lease], ends: int, smoothing: str
+    view: View, lease_of: Callable[[], Lease], ends: int, smoothing: str, only_ascii: bool
 ) -> Callable[[str | bytes], float]:
-    return scorer_for(view, smoothing).for_one_line(ends, view, lease_of())
+    return scorer_for(view, smoothing).for_one_line(ends, view, lease_of(), only_ascii)
 
 
 def scored(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":

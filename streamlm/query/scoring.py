@@ -20,6 +20,7 @@ from streamlm.query.plan import Desk, Plan, Work, open_work
 from streamlm.results import TokenScore
 from streamlm.store.connection import Lease
 from streamlm.store.view import View
+from streamlm.text.normalizing import next_doubt, table_address
 from streamlm.trie.search import BLOCK
 from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
 
@@ -28,8 +29,8 @@ SCORED = record(fields("f8", "probability"), fields("i8", "count context_total")
 LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
 # With room for `text`, a workspace takes one bare line. All threads share it, since its calls keep the GIL.
 _WORKSPACE = record(fields("i8", "text desk capacity stretch line_count tokens scored line_ends lines"))
-# The last three are for one bare line: the addresses of `str` and of a store's lease, and the plan's commit.
-_REQUEST = record(fields("i8", "plan workspace ends str_type lease commit"))
+# The rest are for one bare line: the addresses of `str`, of NFC's table if any and of a store's lease; the plan's commit.
+_REQUEST = record(fields("i8", "plan workspace ends str_type characters lease commit"))
 _SHARED_LINE_BYTES = 8192
 _SPACE = 0x20
 # Where only lines' sums are wanted, text is taken a stretch at a time, so that its tokens stay in the nearest cache.
@@ -102,12 +103,13 @@ def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_
 
 
 @inline
-def _lay_out(line_at: int, size: int, room_at: int) -> None:
-    """Copy a line as `split` takes it, with a line break inside it as a space."""
-    line, room = array_at(line_at, (size,), np.uint8), array_at(room_at, (size + 1,), np.uint8)
+def _lay_out(line_at: int, size: int, room_at: int) -> bool:
+    """Copy a line as `split` takes it, with a line break inside it as a space. Returns whether it is ASCII."""
+    line, room, bits = array_at(line_at, (size,), np.uint8), array_at(room_at, (size + 1,), np.uint8), np.uint8(0)
     for at in range(size):
-        room[at] = _SPACE if line[at] == LINE_FEED else line[at]
+        room[at], bits = _SPACE if line[at] == LINE_FEED else line[at], max(bits, line[at])
     room[size] = LINE_FEED
+    return bool(bits < 0x80)
 
 
 @routine
@@ -146,22 +148,39 @@ def _begin(lease: int, commit: int) -> int:
     return txn
 
 
+@inline
+def _score_line(request: Record, line: int, room: int, is_normalized: bool) -> float:
+    size, log10 = cpython.size_of_bytes(line), math.nan
+    if size > _SHARED_LINE_BYTES:
+        return log10
+    is_normalized |= _lay_out(cpython.start_of_bytes(line), size, room)
+    if is_normalized or (request.characters and next_doubt(request.characters, room, room + size) == room + size):
+        txn = _begin(request.lease, request.commit)
+        if txn:
+            log10 = _score_text(request, room, room + size + 1)
+            cpython.release(txn)
+    return log10
+
+
 def _score(_: int, arguments: int, count: int) -> int:
-    """Takes a `_Request` and text, and gives the first line's log10. One bare line may be ASCII in a str."""
+    """Takes a `_Request` and tokenized text, and gives the first line's log10. One bare line may be a raw str."""
     request, text = array_at(cpython.value_of_int(load(arguments)), (1,), _REQUEST)[0], load(arguments + 8)
-    room, size = array_at(request.workspace, (1,), _WORKSPACE)[0].text, cpython.length_of(text)
+    room = array_at(request.workspace, (1,), _WORKSPACE)[0].text
+    if not room:
+        at, size = cpython.start_of_bytes(text), cpython.size_of_bytes(text) - len(PADDING)
+        thread = cpython.release_gil()
+        log10 = _score_text(request, at, at + size)
+        cpython.retake_gil(thread)
+        return cpython.new_float(log10)
     kind = cpython.type_of(text)
     cpython.release(kind)
-    at, log10 = cpython.start_of_str(text) if kind == request.str_type else cpython.start_of_bytes(text), math.nan
-    if not room:
-        thread = cpython.release_gil()
-        log10 = _score_text(request, at, at + size - len(PADDING))
-        cpython.retake_gil(thread)
-    txn = _begin(request.lease, request.commit) if room and size <= _SHARED_LINE_BYTES else 0
-    if txn:
-        _lay_out(at, size, room)
-        log10 = _score_text(request, room, room + size + 1)
-        cpython.release(txn)
+    line = cpython.encoded(text) if kind == request.str_type else text
+    if not line:
+        cpython.clear_exception()
+        return cpython.new_float(math.nan)
+    log10 = _score_line(request, line, room, line == text)
+    if line != text:
+        cpython.release(line)
     return cpython.new_float(log10)
 
 
@@ -188,7 +207,7 @@ class Workspace:
         buffers = self.tokens, self.scored, self.line_ends, self.lines
         self._header = np.array([(0, desk.address, tokens, stretch, 0, *map(address, buffers))], _WORKSPACE)
         self.address = address(self._header)
-        self.request = _Request(0, self.address, 0, 0, 0, 0)
+        self.request = _Request(0, self.address, 0, 0, 0, 0, 0)
 
     def trim(self) -> None:
         """Cut the buffers down to what was filled."""
@@ -235,13 +254,13 @@ class Scorer:
         request.numbers[0], request.numbers[2] = self.plan.address, ends
         self._kernel(request, text + PADDING)
 
-    def for_one_line(self, ends: int, view: View, lease: Lease) -> Callable[[str | bytes], float]:
+    def for_one_line(self, ends: int, view: View, lease: Lease, only_ascii: bool) -> Callable[[str | bytes], float]:
         """From a line to its log10, in a transaction of its own and with no Python run.
 
-        It gives NaN for a long line, and once the plan's view is not the one to read.
+        It gives NaN for a long line, for a str that may not be in NFC, and once the view is not the one to read.
         """
-        shared = _shared_workspace(self.plan.desk_runs)
-        values = self.plan.address, shared.address, ends, id(str), id(lease), view.commit
+        shared, characters = _shared_workspace(self.plan.desk_runs), 0 if only_ascii else table_address()
+        values = self.plan.address, shared.address, ends, id(str), characters, id(lease), view.commit
         return types.MethodType(self._kernel, _Request(*values, owners=(self.plan, shared, view, lease)))
 
     def score(self, text: bytes, ends: int, *, sums_only: bool = False) -> Workspace:

@@ -6,6 +6,7 @@ it looks at whether the character could join the one that it follows.
 
 import functools
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)  # newer Pythons list their parts all 
 _HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 
 
+@functools.cache
 def _table() -> Array:
     characters = np.zeros(_LAST + 1, _CHARACTER)
     every = np.arange(_LAST, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
@@ -45,8 +47,13 @@ def _table() -> Array:
     return characters
 
 
+@functools.cache
+def table_address() -> int:
+    return address(_table())
+
+
 @inline
-def _next_doubt(table_at: int, at: int, stop: int) -> int:
+def next_doubt(table_at: int, at: int, stop: int) -> int:
     """The address of the first character that NFC might change, move or join, or else `stop`."""
     characters = array_at(table_at, (_LAST + 1,), _CHARACTER)
     starter = rank = 0
@@ -73,7 +80,7 @@ def _doubtful_lines(table_at: int, text: bytes, spans_at: int) -> int:
     base, count = start_of(text), 0
     at, stop = base, base + len(text)
     while True:
-        start = at = _next_doubt(table_at, at, stop)
+        start = at = next_doubt(table_at, at, stop)
         if at == stop:
             return count
         while start > base and load_byte(start - 1) != LINE_FEED:
@@ -86,15 +93,16 @@ def _doubtful_lines(table_at: int, text: bytes, spans_at: int) -> int:
         count += 1
 
 
-_characters = _table()
-_find = functools.partial(machine_code(_doubtful_lines, 0, b"", 0), address(_characters))
+@functools.cache
+def _finder() -> Callable[[bytes, int], int]:
+    return functools.partial(machine_code(_doubtful_lines, 0, b"", 0), table_address())
 
 
 def normalized(text: bytes) -> bytes:
-    if not (count := _find(text, 0)):
+    if not (count := _finder()(text, 0)):
         return text
     spans, parts, done = np.empty((count, 2), np.int64), list[bytes](), 0
-    _find(text, address(spans))
+    _finder()(text, address(spans))
     for start, end in spans.tolist():
         parts += text[done:start], unicodedata.normalize("NFC", text[start:end].decode()).encode()
         done = end

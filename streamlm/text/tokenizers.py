@@ -79,7 +79,7 @@ class Tokenizer:
     # A line is rewritten in Python by itself, and then normalized and cut as UTF-8 in a block with others.
     _prepare: Callable[[str], str] | None = None
     _cut: Callable[[bytes], bytes] | None = None
-    keeps_ascii = False  # whether kernels can take an ASCII line as it is
+    keeps_text = False  # whether kernels can take a line in NFC as it is
 
     def __new__(cls, settings: Settings) -> "Tokenizer":
         if settings.tokenizer not in TOKENIZERS:
@@ -90,7 +90,7 @@ class Tokenizer:
 
     def __init__(self, settings: Settings) -> None:
         self._prepare, self._cut = self._prepare, self._cut  # an instance's own are found sooner
-        self.keeps_ascii = type(self) is Tokenizer
+        self.keeps_text = type(self) is Tokenizer
 
     def line(self, line: Line) -> bytes:
         """One line, ending with LF. A line break inside it separates words."""

@@ -29,7 +29,7 @@ SCORED = record(fields("f8", "probability"), fields("i8", "count context_total")
 LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
 # With room for `text`, a workspace takes one bare line. All threads share it, since its calls keep the GIL.
 _WORKSPACE = record(fields("i8", "text desk capacity stretch line_count tokens scored line_ends lines"))
-# The rest are for one bare line: the addresses of `str`, of NFC's table if any and of a store's lease; the plan's commit.
+# From `str_type` on, for one bare line: the addresses of `str`, NFC's table if any and a lease; the plan's commit.
 _REQUEST = record(fields("i8", "plan workspace ends str_type characters lease commit"))
 _SHARED_LINE_BYTES = 8192
 _SPACE = 0x20

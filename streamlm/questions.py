@@ -20,6 +20,7 @@ from streamlm.query.jobs import (
     scorer_for,
     shortcut_for,
     sums_of,
+    sums_of_bare,
 )
 from streamlm.results import Evaluation, LineScore, Stats
 from streamlm.settings import Settings
@@ -32,7 +33,7 @@ from streamlm.threads import in_parallel
 
 if TYPE_CHECKING:
     from streamlm.cluster import Scheduler
-    from streamlm.query.scoring import Workspace
+    from streamlm.query.scorer import Workspace
 
 Result = TypeVar("Result")
 
@@ -157,7 +158,11 @@ class Questions:
         return work
 
     def _block_sums(self, ends: int, smoothing: str, size: int | None, block: Sequence[Line]) -> Array:
-        sums: Array = self._read(sums_of, self._tokenizer.lines(block), ends, smoothing, size)
+        sums: Array | None = None
+        if self._tokenizer.keeps_text:
+            sums = self._read(sums_of_bare, block, ends, smoothing, size)
+        if sums is None:
+            sums = self._read(sums_of, self._tokenizer.lines(block), ends, smoothing, size)
         return sums
 
     def _line_sums(self, lines: Lines, ends: int, smoothing: str, size: int | None = None) -> Iterator[Array]:

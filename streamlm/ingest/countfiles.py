@@ -21,7 +21,7 @@ from streamlm.ingest.summing import Staged
 from streamlm.ingest.windows import Windows, batches_of
 from streamlm.layout import BOS, EOS, EXACT
 from streamlm.query.plan import Plan
-from streamlm.query.scoring import Scorer
+from streamlm.query.scorer import Scorer
 from streamlm.results import Learnt
 from streamlm.settings import Settings
 from streamlm.smoothing import Kind, Smoothing

@@ -8,9 +8,9 @@ import numpy as np
 
 from streamlm.arrays import Array
 from streamlm.layout import BOS, EXACT, UNK
-from streamlm.query.plan import Desk, Plan
-from streamlm.query.scoring import LINE, Scorer, Workspace
-from streamlm.trie.tokens import most_tokens
+from streamlm.query.scorer import Scorer, Workspace
+from streamlm.query.scoring import LINE
+from streamlm.trie.tokens import PADDING, most_tokens
 
 Answer = TypeVar("Answer")
 
@@ -20,9 +20,8 @@ _BRIEF_BYTES = 4096
 class _Columns(Workspace):
     """A workspace with views of its fields, which Python reads several times as fast as it does arrays."""
 
-    def __init__(self, desk: Desk, size: int, lines: int) -> None:
-        super().__init__(desk, most_tokens(size, lines), lines)
-        self.line_count: Any = self._header["line_count"].data
+    def __init__(self, size: int, lines: int) -> None:
+        super().__init__(most_tokens(size, lines), lines)
         self.line_bytes: Any = self.lines.view(np.uint8).data
         self.known: Any = self.tokens["known"].data
         self.ends: Any = self.line_ends.data
@@ -52,34 +51,27 @@ def _full_scores(out: _Columns) -> list[tuple[float, int, bool]]:
 
 
 def _sums(out: _Columns) -> Array:
-    return np.frombuffer(out.line_bytes[: out.line_count[0] * LINE.itemsize].tobytes(), LINE)
+    return np.frombuffer(out.line_bytes[: out.line_count * LINE.itemsize].tobytes(), LINE)
 
 
-# By the number of runs that their desks have room for.
-_spare_columns: dict[int, list[_Columns]] = {}
+_spare_columns: list[_Columns] = []
 
 
 class BriefScorer(Scorer):
     """Text is lines that each end with LF."""
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self._spare_columns = _spare_columns.setdefault(plan.desk_runs, [])
-
     def _answer(self, text: bytes, ends: int, read: Callable[[_Columns], Answer]) -> Answer:
         if len(text) > _BRIEF_BYTES:
-            out = _Columns(desk := self.plan.borrow_desk(), len(text), text.count(b"\n"))
+            out = _Columns(len(text), text.count(b"\n"))
         else:
             try:
-                out = self._spare_columns.pop()
+                out = _spare_columns.pop()
             except IndexError:
-                out = _Columns(self.plan.borrow_desk(), _BRIEF_BYTES, _BRIEF_BYTES)
-        self._score(out, text, ends)
+                out = _Columns(_BRIEF_BYTES, _BRIEF_BYTES)
+        self._fill(out, text + PADDING, ends)
         answer = read(out)
-        if len(text) > _BRIEF_BYTES:
-            self.plan.spare_desks.append(desk)
-        else:
-            self._spare_columns.append(out)
+        if len(text) <= _BRIEF_BYTES:
+            _spare_columns.append(out)
         return answer
 
     def count(self, ngram: bytes) -> tuple[int, int]:
@@ -97,7 +89,4 @@ class BriefScorer(Scorer):
         return self._answer(line, ends, _full_scores)
 
     def sums(self, text: bytes, ends: int) -> Array:
-        """LINE records."""
-        if len(text) > _BRIEF_BYTES:
-            return self.score(text, ends, sums_only=True).lines
-        return self._answer(text, ends, _sums)
+        return super().sums(text, ends) if len(text) > _BRIEF_BYTES else self._answer(text, ends, _sums)

@@ -1,6 +1,6 @@
 """What the scoring questions run inside a transaction. Importing this does not load the compiler."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from streamlm.arguments import check_whole
@@ -13,7 +13,7 @@ from streamlm.store.view import View
 if TYPE_CHECKING:
     from streamlm.query.brief import BriefScorer
     from streamlm.query.plan import Plan
-    from streamlm.query.scoring import Workspace
+    from streamlm.query.scorer import Workspace
 
 Derived = TypeVar("Derived")
 _MOST_DERIVED = 64  # a plan and a scorer for each estimator
@@ -70,6 +70,10 @@ def scored(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: 
 
 def sums_of(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None) -> Array:
     return scorer_for(view, smoothing, vocabulary_size).sums(text, ends)
+
+
+def sums_of_bare(view: View, lines: Sequence[object], ends: int, smoothing: str, size: int | None) -> Array | None:
+    return scorer_for(view, smoothing, size).sums_of_bare(lines, ends)
 
 
 def count_of(view: View, ngram: bytes) -> tuple[int, int]:

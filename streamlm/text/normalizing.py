@@ -48,8 +48,13 @@ def _table() -> Array:
 
 
 @functools.cache
-def table_address() -> int:
+def _table_address() -> int:
     return address(_table())
+
+
+def table_address(*, make: bool = True) -> int:
+    """For `next_doubt`. Making the table takes a while, so without `make` this is 0 until something else needs it."""
+    return _table_address() if make or _table_address.cache_info().currsize else 0
 
 
 @inline

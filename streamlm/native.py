@@ -44,7 +44,7 @@ def c_entry(function: Callable[..., int]) -> tuple[int, object]:
     signature = (types.int64,) * function.__code__.co_argcount
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), compiled
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), dispatcher
 
 
 @functools.cache

@@ -117,5 +117,5 @@ print(len(loaded), "numba.np.arraymath" in sys.modules)
 
 
 def test_predicting_does_not_load_the_scorer(chat, path):
-    code = "import sys, streamlm; streamlm.open(sys.argv[1]).predict(); print('streamlm.query.scoring' in sys.modules)"
+    code = "import sys, streamlm; streamlm.open(sys.argv[1]).predict(); print('streamlm.query.entry' in sys.modules)"
     assert python(code, path, stdout=subprocess.PIPE).communicate()[0] == "False\n"

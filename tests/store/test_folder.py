@@ -83,7 +83,7 @@ def test_a_closed_model_says_so(chat):
 
 
 def test_a_backup_that_was_killed_can_be_taken_again(stored, tmp_path):
-    dying = "import os, sys, streamlm; streamlm.store.folder.sync = lambda _: os._exit(9); "
+    dying = "import os, sys, streamlm.store.folder; streamlm.store.folder.sync = lambda _: os._exit(9); "
     assert python(dying + "streamlm.open(sys.argv[1]).backup(sys.argv[2])", stored, tmp_path / "copy.lm").wait() == 9
     with pytest.raises(streamlm.StoreError, match="no model"):
         streamlm.open(tmp_path / "copy.lm")

@@ -37,7 +37,7 @@ def test_a_snapshot_keeps_its_commit(chat):
 
 
 def test_the_map_grows_under_writer_and_reader(path):
-    small_map = "import sys, streamlm; streamlm.store.folder._HEADROOM = 1 << 17\n"
+    small_map = "import sys, streamlm.store.folder; streamlm.store.folder._HEADROOM = 1 << 17\n"
     streamlm.open(path, write=True).add("seed")
     reader = python(
         small_map + "model = streamlm.open(sys.argv[1])\nfor word in sys.stdin: print(model.count(word), flush=True)",

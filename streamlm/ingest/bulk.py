@@ -7,6 +7,7 @@ from streamlm.errors import InputError
 from streamlm.ingest.counting import batch_share
 from streamlm.ingest.feed import Feed
 from streamlm.ingest.writer import Writer
+from streamlm.limits import MAX_LINE_BYTES
 from streamlm.sources import Block
 from streamlm.text.tokenizers import Tokenizer
 
@@ -15,6 +16,9 @@ _log = logging.getLogger("streamlm")
 
 def tokenized(block: Block, tokenizer: Tokenizer) -> bytes:
     """A line for each record. One that the tokenizer refuses stops a file, and in a live stream is left blank."""
+    whole = block.records
+    if tokenizer.keeps_ascii and isinstance(whole, str) and whole.isascii() and len(whole) <= MAX_LINE_BYTES:
+        return whole.encode()
     with contextlib.suppress(InputError):
         return tokenizer.lines(block.texts)
     lines = []

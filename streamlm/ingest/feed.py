@@ -150,7 +150,7 @@ class Feed:
         try:
             for step in steps:
                 if step:
-                    if step.block and step.block.texts:
+                    if step.block and step.block.records:
                         part, share = prepare(step.block)
                         pending.content.append(part)
                         fullness += share

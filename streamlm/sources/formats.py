@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from streamlm.arrays import line_count
 from streamlm.errors import InputError
 from streamlm.sources.troubles import Troubles
 
@@ -23,10 +24,17 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Parsed(NamedTuple):
-    texts: list[str]
+    records: list[str] | str  # plain text stays whole, with LF after each record, until somebody needs them apart
     lines: int  # how many were used; the rest begin a record that is not yet whole
     ends: list[int] | None = None  # the line after each record, where records can span lines
     header_lines: int = 0
+
+
+def lines_of(text: str) -> list[str]:
+    """Each ends with LF in the text."""
+    lines = text.split("\n")
+    lines.pop()
+    return lines
 
 
 def folded(name: str) -> str:
@@ -55,9 +63,7 @@ class Parser:
 
     def parse(self, text: str, first_line: int, final: bool) -> Parsed:
         """Read lines that each end with LF. A record that is skipped has an empty text."""
-        lines = text.split("\n")
-        lines.pop()
-        return Parsed(lines, len(lines))
+        return Parsed(text, line_count(text.encode()))
 
     def gives_up_on(self, text: str) -> bool:
         """A live source's lines have long been no whole record. Is the first one broken, by the look of the rest?"""

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from streamlm.limits import MAX_NESTING
-from streamlm.sources.formats import Layout, Parsed, Parser, listed, matching_fields
+from streamlm.sources.formats import Layout, Parsed, Parser, lines_of, listed, matching_fields
 from streamlm.sources.troubles import Troubles
 
 _MISSING = object()
@@ -62,7 +62,7 @@ class JsonLines(Parser):
         self._lacking: list[int] = []  # and their lines
 
     def parse(self, text: str, first_line: int, final: bool) -> Parsed:
-        lines = super().parse(text, first_line, final).texts
+        lines = lines_of(text)
         texts: list[str] = []
         rest = iter(lines)
         while len(texts) < len(lines):

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from streamlm.arrays import Array
 from streamlm.errors import InputError
 from streamlm.limits import MAX_LINE_BYTES
-from streamlm.sources.formats import Layout, Parsed, Parser
+from streamlm.sources.formats import Layout, Parsed, Parser, lines_of
 from streamlm.sources.json_lines import JsonLines
 from streamlm.sources.opening import READ_BYTES, Content
 from streamlm.sources.tables import Table, TabTable
@@ -79,9 +79,14 @@ class Block:
     _codec: str = "utf-8"
 
     @property
+    def records(self) -> list[str] | str:
+        """`texts`, or if they are plain text all in one, with LF after each. Cutting short lines apart is slow."""
+        return self._parsed.records
+
+    @functools.cached_property
     def texts(self) -> list[str]:
         """One for each record. That of a blank or skipped record is empty."""
-        return self._parsed.texts
+        return lines_of(self.records) if isinstance(self.records, str) else self.records
 
     @functools.cached_property
     def _line_starts(self) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamlm.errors import InputError
 from streamlm.limits import MAX_LINE_BYTES, MAX_TITLE_LINES
-from streamlm.sources.formats import Layout, Parsed, Parser, folded, listed, matching_fields
+from streamlm.sources.formats import Layout, Parsed, Parser, folded, lines_of, listed, matching_fields
 
 _SEPARATORS = ",;\t|"
 # So many rows of one width are a table, and no header is still to come.
@@ -36,7 +36,7 @@ class Table(Parser):
     kind, usual_separator = "CSV", ","
 
     def parse(self, text: str, first_line: int, final: bool) -> Parsed:
-        lines = [line + "\n" for line in super().parse(text, first_line, final).texts]
+        lines = [line + "\n" for line in lines_of(text)]
         start = 0 if self.layout else self._find_header(lines, final)
         if (layout := self.layout) is None:
             return Parsed([], len(lines) if final else 0, [])

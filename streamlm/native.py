@@ -226,8 +226,14 @@ def item(array: Records, index: int) -> Record:
 
 
 @inline
+def peek(array: Records, index: int) -> Record:
+    """For looking ahead: the last item stands in for those past the end."""
+    return item(array, min(index, len(array) - 1))
+
+
+@inline
 def prefetch_item(array: Records, index: int) -> None:
-    prefetch(start_of(array) + index * array.itemsize)
+    prefetch_to_keep(start_of(array) + index * array.itemsize)
 
 
 @inline

@@ -12,14 +12,13 @@ from streamlm.arrays import Array, Records, fields, line_count, record
 from streamlm.errors import InputError
 from streamlm.layout import ADD_BOS, ADD_EOS, BOS, EXACT, SKIP_BLANK, UNK
 from streamlm.limits import MAX_BATCH_BYTES, MAX_BATCH_NGRAMS
-from streamlm.native import inline, kernel, prefetch_item, routine, start_of
+from streamlm.native import inline, item, kernel, peek, prefetch_item, start_of
 from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
 from streamlm.trie.words import same_bytes
 
 # `word` is an index into the batch's words. `suffix` and `parent` are the rows without the first and the last word.
-ROW = record(fields("i4", "word suffix parent first_child"), fields("i8", "count"))
-_SLOT = record(fields("u4", "id"), fields("i4", "number"))  # `number` counts words from 1; 0 is an empty slot
-_OCCURRENCE = record(fields("i4", "start row"))
+ROW = record(fields("u4", "word suffix parent first_child"), fields("i8", "count"))
+_OCCURRENCE = record(fields("u4", "start row"))
 _AHEAD = 16
 # Says which of a text's TOKEN records are words that may be learnt.
 Vocabulary = Callable[[bytes, Array], Array]
@@ -41,36 +40,40 @@ def _split_lines(text: bytes, size: int, ends: int, tokens: Records, line_ends: 
 
 
 @kernel
-def _number_words(text: bytes, tokens: Records, slots: Records, words: Records, numbers: Array) -> int:
-    """Copy the first token of each distinct word to `words`, and give each token its word's number."""
+def _number_words(text: bytes, tokens: Records, slots: Array, words: Records, numbers: Array) -> int:
+    """Copy the first token of each distinct word to `words`, and give each token its word's number.
+
+    `slots` is a hash table of those numbers plus one.
+    """
     base, mask, count = start_of(text), len(slots) - 1, 0
     for position in range(len(tokens)):
-        prefetch_item(slots, tokens[min(position + _AHEAD, len(tokens) - 1)].id & mask)
+        prefetch_item(slots, peek(tokens, position + _AHEAD).id & mask)
         token = tokens[position]
-        at = token.id & mask
-        while slots[at].number:
-            if slots[at].id == token.id:
-                word = words[slots[at].number - 1]
-                if word.size == token.size and same_bytes(base + word.start, base + token.start, token.size):
-                    break
-            at = (at + 1) & mask
+        at = np.uint64(token.id & mask)
+        while slots[at] > 0:
+            word = item(words, slots[at] - 1)
+            is_alike = word.id == token.id and word.size == token.size
+            if is_alike and same_bytes(base + word.start, base + token.start, token.size):
+                break
+            at = np.uint64(np.int64(at) + 1 & mask)
         else:
             words[count] = token
             count += 1
-            slots[at].id, slots[at].number = token.id, count
-        numbers[position] = slots[at].number - 1
+            slots[at] = count
+        numbers[position] = slots[at] - 1
     return count
 
 
-@routine
+@inline
 def _prepend_words(shorter: Records, before: Array, bucket_ends: Array, longer: Records) -> None:
     """Extend each occurrence by the word before it, into that word's bucket. Each bucket stays sorted."""
     for number in range(len(shorter)):
-        prefetch_item(before, shorter[min(number + 2 * _AHEAD, len(shorter) - 1)].start)
-        prefetch_item(bucket_ends, before[shorter[min(number + _AHEAD, len(shorter) - 1)].start])
+        prefetch_item(before, peek(shorter, number + 3 * _AHEAD).start)
+        prefetch_item(bucket_ends, before[peek(shorter, number + 2 * _AHEAD).start])
+        prefetch_item(longer, peek(bucket_ends, before[peek(shorter, number + _AHEAD).start]))
         occurrence = shorter[number]
         word = before[occurrence.start]
-        if word >= 0:
+        if word < len(bucket_ends):
             extended = longer[bucket_ends[word]]
             extended.start, extended.row = occurrence.start - 1, occurrence.row
             bucket_ends[word] += 1
@@ -81,31 +84,33 @@ def _link_children(rows: Records, parents: int, children: int, count: int) -> No
     """Point the rows from `parents` on at their children, which are the rows from `children` to `count`."""
     child = children
     for parent in range(parents, children):
-        rows[parent].first_child = child
-        while child < count and rows[child].parent == parent:
+        item(rows, parent).first_child = child
+        while child < count and item(rows, child).parent == parent:
             child += 1
 
 
-@routine
-def _add_rows(bucket: Records, weights: Array, rows: Records, count: int, parent: int, out: Records, kept: int) -> int:
-    """Add a row for each distinct n-gram of one first word, and copy its occurrences to `out` from `kept` on.
+@inline
+def _add_rows(bucket: Records, weights: Array, rows: Records, count: int, parent: int, out: Records) -> int:
+    """Add a row for each distinct n-gram of one first word, and copy its occurrences to fill `out`.
 
+    `bucket` runs on into the next words', since a rare word's is too short to look ahead in.
     `parent` is the first row of the order below that has this first word. `weights`, unless empty, are by start.
     Returns the number of rows.
     """
     suffix = -1
-    for number in range(len(bucket)):
+    for number in range(len(out)):
+        prefetch_item(rows, peek(bucket, number + 2 * _AHEAD).row)
         occurrence = bucket[number]
         if occurrence.row != suffix:
-            suffix = occurrence.row
+            suffix, shorter = occurrence.row, rows[occurrence.row]
             # The parent of "x s" is x followed by the parent of s.
-            while rows[parent].suffix != rows[suffix].parent:
+            while item(rows, parent).suffix != shorter.parent:
                 parent += 1
-            row = rows[count]
-            row.word, row.suffix, row.parent, row.count = rows[suffix].word, suffix, parent, 0
+            row = item(rows, count)
+            row.word, row.suffix, row.parent, row.count = shorter.word, suffix, parent, 0
             count += 1
-        rows[count - 1].count += weights[occurrence.start] if len(weights) else 1
-        out[kept + number].start, out[kept + number].row = occurrence.start, count - 1
+        item(rows, count - 1).count += weights[occurrence.start] if len(weights) else 1
+        out[number].start, out[number].row = occurrence.start, count - 1
     return count
 
 
@@ -123,15 +128,21 @@ def _build_rows(
     """Sort the n-grams by induction: those of one order, stably sorted by the word before, are the next in order."""
     starts, ends, first_rows = buckets[0], buckets[1], buckets[2]
     words, kept = len(ends), len(sequence)
+    for position in range(kept):
+        ends[sequence[position]] += 1
+    start = 0
     for word in range(words):
         row = rows[1 + word]
-        row.word, row.suffix, row.parent, row.count = word, 0, 0, 0
-        ends[word], first_rows[word] = starts[word], 1 + word
+        row.word, row.suffix, row.parent, row.count = word, 0, 0, 0 if len(weights) else ends[word]
+        start, starts[word], ends[word], first_rows[word] = start + ends[word], start, start, 1 + word
     for position in range(kept):
+        prefetch_item(ends, peek(sequence, position + 2 * _AHEAD))
+        prefetch_item(shorter, ends[peek(sequence, position + _AHEAD)])
         word = sequence[position]
         shorter[ends[word]].start, shorter[ends[word]].row = position, 1 + word
         ends[word] += 1
-        rows[1 + word].count += weights[position] if len(weights) else 1
+    for position in range(len(weights)):
+        rows[1 + sequence[position]].count += weights[position]
     rows[0].first_child = 1
     level, count = 1, 1 + words
     for context in range(1, order):
@@ -140,12 +151,10 @@ def _build_rows(
         _prepend_words(shorter[:kept], before, ends, longer)
         next_level, kept = count, 0
         for word in range(words):
-            # A rare word's bucket is short, so look ahead across buckets.
-            for number in range(starts[min(word + 4, words - 1)], ends[min(word + 4, words - 1)]):
-                prefetch_item(rows, longer[number].row)
             parent, first_rows[word] = first_rows[word], count
-            count = _add_rows(longer[starts[word] : ends[word]], weights[context:], rows, count, parent, shorter, kept)
-            kept += ends[word] - starts[word]
+            out = shorter[kept : kept + ends[word] - starts[word]]
+            count = _add_rows(longer[starts[word] :], weights[context:], rows, count, parent, out)
+            kept += len(out)
         _link_children(rows, level, next_level, count)
         level = next_level
     for last in range(level, count + 1):
@@ -163,7 +172,7 @@ def split_lines(text: bytes, ends: int) -> tuple[Array, Array]:
 
 def _distinct(text: bytes, tokens: Array) -> tuple[Array, Array]:
     words, numbers = np.empty(len(tokens), TOKEN), np.empty(len(tokens), np.int32)
-    slots = np.zeros(1 << (len(tokens) * 5 // 4).bit_length(), _SLOT)
+    slots = np.zeros(1 << (len(tokens) * 5 // 4).bit_length(), np.uint32)
     return words[: _number_words(text, tokens, slots, words, numbers)], numbers
 
 
@@ -175,8 +184,8 @@ def _sequence_of(text: bytes, tokens: Array, is_known: Vocabulary | None) -> tup
         words, renumbered = _distinct(text, words)
         numbers = renumbered.take(numbers)
     by_hash = np.sort(words["id"].astype(np.int64) << 31 | np.arange(len(words))) & ((1 << 31) - 1)
-    ranks = np.empty(len(words), np.int32)
-    ranks[by_hash] = np.arange(len(words), dtype=np.int32)
+    ranks = np.empty(len(words), np.uint32)
+    ranks[by_hash] = np.arange(len(words), dtype=np.uint32)
     return words.take(by_hash), ranks.take(numbers)
 
 
@@ -199,11 +208,10 @@ def count_batch(text: bytes, order: int, counts: Array | None = None, is_known: 
     words, sequence = _sequence_of(text, tokens, is_known)
     del tokens
 
-    before = np.empty(length + 1, np.int32)
-    before[0], before[1:] = -1, sequence
-    before[line_ends] = -1
-    buckets = np.zeros((3, len(words)), np.int32)
-    buckets[0, 1:] = np.bincount(sequence).cumsum()[:-1]
+    before = np.empty(length + 1, np.uint32)
+    before[1:] = sequence
+    before[0] = before[line_ends] = len(words)  # no word
+    buckets = np.zeros((3, len(words)), np.uint32)
     rows = np.empty(2 + len(words) + length * (order - 1), ROW)
     shorter, longer = np.empty((2, length), _OCCURRENCE)
     count = _build_rows(sequence, weights, before, order, buckets, shorter, longer, rows)

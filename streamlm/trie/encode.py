@@ -4,7 +4,7 @@ import numpy as np
 
 from streamlm.arrays import Array, Record, Records, address, fields, record
 from streamlm.layout import ADJUSTED_TALLY, BOS, RAW_TALLY, TALLY_TOP
-from streamlm.native import inline, kernel, start_of
+from streamlm.native import inline, item, kernel, peek, prefetch, prefetch_item, start_of
 from streamlm.trie.count import Batch
 from streamlm.trie.join import History
 from streamlm.trie.node import (
@@ -19,8 +19,15 @@ from streamlm.trie.node import (
 )
 
 # A node on the path from the root. Its entries are `start` to `stop` on the stack, and `next` is being written.
-_FRAME = record(fields("i8", "start next stop"), TOTALS_FIELDS)
+_FRAME = record(fields("u4", "start next stop"), TOTALS_FIELDS)
 _USUAL_ROW_BYTES = 16
+_AHEAD = 8
+
+
+@inline
+def _tally(by_count: Array, was: int, now: int) -> None:
+    by_count[np.uint64(min(was, TALLY_TOP))] -= 1
+    by_count[np.uint64(min(now, TALLY_TOP))] += 1
 
 
 @inline
@@ -32,10 +39,8 @@ def recount(frame: Record, old: Record, entry: Record, tallies: Array) -> None:
     frame.ones += int(now == 1) - int(was == 1)
     frame.twos += int(now == 2) - int(was == 2)
     frame.more += int(now > 2) - int(was > 2)
-    tallies[RAW_TALLY, min(old.raw, TALLY_TOP)] -= 1
-    tallies[RAW_TALLY, min(entry.raw, TALLY_TOP)] += 1
-    tallies[ADJUSTED_TALLY, min(was, TALLY_TOP)] -= 1
-    tallies[ADJUSTED_TALLY, min(now, TALLY_TOP)] += 1
+    _tally(tallies[RAW_TALLY], old.raw, entry.raw)
+    _tally(tallies[ADJUSTED_TALLY], was, now)
 
 
 @kernel
@@ -57,27 +62,30 @@ def _encode(
     output, order = outputs[0], len(tallies)
     depth = row = top = 0
     while True:
-        frame = frames[depth]
-        copy_totals(facts[slots[row]], frame)
+        frame, counted = item(frames, depth), tallies[np.uint64(min(depth, order - 1))]
+        copy_totals(facts[item(slots, row)], frame)
         frame.start = frame.next = top
         # Nothing precedes <s>, and the top order has no longer n-grams: there the adjusted count is the raw one.
         keeps_raw = depth == order - 1 or (depth > 0 and stack[frames[0].next].word == BOS)
-        for child in range(rows[row].first_child, rows[row + 1].first_child):
+        for child in range(item(rows, row).first_child, item(rows, row + 1).first_child):
+            # Each order's rows are reached in turn.
+            prefetch_item(ids, peek(rows, child + _AHEAD).word)
+            prefetch_item(facts, peek(slots, child + _AHEAD))
             word, old = ids[rows[child].word], facts[slots[child]]
             # Rows are in order of hash, which is the order of id except after a collision.
             place = top
-            while place > frame.start and stack[place - 1].word > word:
+            while place > frame.start and item(stack, place - 1).word > word:
                 stack[place] = stack[place - 1]
                 place -= 1
             top += 1
-            entry = stack[place]
+            entry = item(stack, place)
             entry.word, entry.row, entry.child = word, child, output.size
             entry.raw = old.raw + rows[child].count
             entry.adjusted = entry.raw if keeps_raw else old.adjusted + gains[child]
             if word == BOS:
                 entry.adjusted = 0  # <s> is never predicted
             else:
-                recount(frame, old, entry, tallies[depth])
+                recount(frame, old, entry, counted)
         frame.stop = top
         if depth > 0 and depth >= order - 1:
             frame.next = top
@@ -86,13 +94,15 @@ def _encode(
             if depth == 0 or output.size > limit:
                 return depth == 0
             depth, top = depth - 1, frame.start
-            frame = frames[depth]
+            frame = item(frames, depth)
             if depth == 0:
                 spelt = words[rows[stack[frame.next].row].word]
                 write_spelling(output, start_of(text) + spelt.start, spelt.size)
             stack[frame.next].child = output.size
             frame.next += 1
         depth, row = depth + 1, stack[frame.next].row
+        if depth == 1:
+            prefetch(start_of(text) + peek(words, row + _AHEAD).start)
 
 
 def encode(batch: Batch, history: History) -> tuple[Array, Array]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamlm.arrays import Array, Records, fields, record
-from streamlm.native import inline, kernel, prefetch_item, routine, start_of
+from streamlm.native import inline, item, kernel, peek, prefetch_item, routine, start_of
 from streamlm.trie.count import Batch
 from streamlm.trie.node import COUNTS, CURSOR, FACTS, open_node, point_at, read_totals, spelling_of
 from streamlm.trie.search import BLOCK, aim, match
 from streamlm.trie.words import identify
 
 # A batch row that a run has too, and its node there.
-_MATCH = record(fields("i8", "end"), fields("i4", "row"), fields("?", "newest"))
+_MATCH = record(fields("i8", "end"), fields("u4", "row"), fields("?", "newest"))
 _AHEAD = 8
 
 
@@ -69,7 +69,7 @@ def _assign_ids(batch: Batch, runs: Array) -> Array:
 
 @inline
 def _note_matches(
-    probes: Records, contexts: int, facts: Records, slots: Array, used: int, queue: Records, queued: int
+    probes: Records, rows: Records, contexts: int, facts: Records, slots: Array, used: int, queue: Records, queued: int
 ) -> tuple[int, int]:
     """Search, keep the counts that no newer run gave, and queue each match among the first `contexts` rows."""
     for number in range(len(probes)):
@@ -81,10 +81,12 @@ def _note_matches(
         newest = slots[row] == 0
         if newest:
             slots[row] = used
-            facts[used].raw, facts[used].adjusted = raw, adjusted
+            found = item(facts, used)
+            found.raw, found.adjusted = raw, adjusted
             used += 1
-        if row < contexts:
-            queue[queued].end, queue[queued].row, queue[queued].newest = child, row, newest
+        if row < contexts and (newest or rows[row].first_child < rows[row + 1].first_child):
+            shared = item(queue, queued)
+            shared.end, shared.row, shared.newest = child, row, newest
             queued += 1
     return used, queued
 
@@ -107,10 +109,13 @@ def _join_run(
     child = stop = 0
     while True:
         if child == stop and head < queued:
-            later, shared = queue[min(head + _AHEAD, queued - 1)], queue[head]
+            waiting = queue[:queued]
+            later, shared = peek(waiting, head + _AHEAD), item(queue, head)
             head += 1
             point_at(node, pieces, later.end)  # only to fetch it
-            prefetch_item(rows, rows[later.row].first_child)
+            prefetch_item(rows, peek(waiting, head + 3 * _AHEAD).row)
+            prefetch_item(rows, rows[peek(waiting, head + 2 * _AHEAD).row].first_child)
+            prefetch_item(ids, rows[rows[later.row].first_child].word)
             is_word = 0 < shared.row <= len(ids)
             point_at(node, pieces, spelling_of(pieces, shared.end)[0] if is_word else shared.end)
             open_node(node)
@@ -118,14 +123,17 @@ def _join_run(
                 read_totals(node, facts[slots[shared.row]])
             child, stop = rows[shared.row].first_child, rows[shared.row + 1].first_child
         while child < stop and aimed < BLOCK:
-            aim(probes[aimed], node, ids[rows[child].word])
-            probes[aimed].owner = child
+            prefetch_item(ids, item(rows, min(child + _AHEAD, stop)).word)
+            prefetch_item(slots, child)
+            probe = item(probes, aimed)
+            aim(probe, node, ids[item(rows, child).word])
+            probe.owner = child
             child += 1
             aimed += 1
         if aimed == BLOCK or head == queued:
             if aimed == 0:
                 return used
-            used, queued = _note_matches(probes[:aimed], contexts, facts, slots, used, queue, queued)
+            used, queued = _note_matches(probes[:aimed], rows, contexts, facts, slots, used, queue, queued)
             aimed = 0
 
 
@@ -148,11 +156,11 @@ def _join(
     for number in range(len(runs) - 1, -1, -1):
         queue[0].end, queue[0].row, queue[0].newest = runs[number].size, 0, number == len(runs) - 1
         used = _join_run(runs[number].pieces, rows, contexts, ids, facts, slots, used, queue, probes)
-    last = len(rows) - 2
-    for row in range(1 + len(ids), last + 1):
-        prefetch_item(gains, rows[min(row + 2 * _AHEAD, last)].suffix)
-        before = facts[slots[row]].raw
-        gains[rows[row].suffix] += int(before + rows[row].count > 0) - int(before > 0)
+    for row in range(1 + len(ids), len(rows) - 1):
+        prefetch_item(gains, peek(rows, row + 2 * _AHEAD).suffix)
+        prefetch_item(facts, peek(slots, row + 2 * _AHEAD))
+        before, added = facts[item(slots, row)].raw, item(rows, row)
+        gains[added.suffix] += int(before + added.count > 0) - int(before > 0)
 
 
 def join(batch: Batch, runs: Array) -> History:
@@ -160,6 +168,6 @@ def join(batch: Batch, runs: Array) -> History:
     probes = np.empty(BLOCK + 1, CURSOR)
     words = _assign_ids(batch, runs)
     size = len(batch.rows)
-    facts, (slots, gains) = np.zeros(size + 1, FACTS), np.zeros((2, size), np.int32)
+    facts, slots, gains = np.zeros(size + 1, FACTS), np.zeros(size, np.uint32), np.zeros(size, np.int32)
     _join(runs, batch.rows, batch.order, words["id"].copy(), facts, slots, gains, np.empty(size, _MATCH), probes)
     return History(words, facts, slots, gains)

@@ -3,17 +3,25 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
+from streamlm.arrays import Array
 from streamlm.ingest.inputs import Inputs
 from streamlm.store.manifest import Draft, Manifest, Run
 from streamlm.store.pieces import Cutter
 from streamlm.store.store import Store
 from streamlm.store.values import Bytes
 from streamlm.store.view import View
+from streamlm.threads import in_parallel
 from streamlm.trie.merge import Merge
+from streamlm.trie.node import NO_WORD
+from streamlm.trie.walk import word_ranges
+
+Result = TypeVar("Result")
 
 # Each run slows every question, so a run is left alone only while it is this many times all the newer ones together.
 _RATIO = 16
@@ -112,38 +120,76 @@ class Drafting:
         self._store.commit(without_drafts(manifest, [draft for draft in manifest.drafts if draft.id == self.id]))
 
 
+class _Stretch:
+    """The part of a merge that makes some words' subtrees. It has tables of its own, so any thread can advance it."""
+
+    def __init__(self, view: View, runs: Sequence[Run], words: range) -> None:
+        self._inputs = Inputs(runs)
+        self._inputs.locate(view)
+        self.merge = Merge(self._inputs.records, view.manifest.settings.order, words=words)
+
+    def advance(self, view: View, size: int) -> Array:
+        self._inputs.locate(view)
+        return self.merge.advance(size)
+
+
+class _DroppedError(Exception):
+    """Another writer has dropped the draft, so the inputs may be gone."""
+
+
 class LongMerge(Drafting):
     """Each step takes a turn of its own to store some pieces, and the last commit swaps the result in."""
 
     def __init__(self, store: Store, manifest: Manifest, inputs: Sequence[Run]) -> None:
         """The caller holds the turn."""
-        self._inputs, self._order = Inputs(inputs), manifest.settings.order
+        self._runs, self._unverified = inputs, Inputs(inputs)
         self.input_bytes = sum(run.size for run in inputs)
         self.over = self.published = False
-        self._merge: Merge | None = None
+        self._rest: _Stretch | None = None  # it ends with the root
         super().__init__(store, manifest, inputs)
 
     @property
     def output_bytes(self) -> int:
         return self.cutter.size
 
-    def _produce(self, view: View, size: int) -> tuple[Pieces, bool]:
-        if not self._stands(view.manifest):
-            return [], True
-        if not self._inputs.verify(view, _PIECES_VERIFIED_PER_STEP):
-            return [], False
-        self._inputs.locate(view)
-        if self._merge is None:
-            self._merge = Merge(self._inputs.records, self._order)
-        part = self._merge.advance(size)
-        return self.cutter.cut(part, last=self._merge.finished), self._merge.finished
+    def _read(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        def guarded(view: View) -> Result:
+            if not self._stands(view.manifest):
+                raise _DroppedError
+            return job(view, *arguments)
 
-    def parts(self, size: int = STEP_BYTES) -> Iterator[tuple[Pieces, bool]]:
-        """The work for each `save` that is left. Making it does not need the turn."""
-        last = False
-        while not last:
-            pieces, last = self._store.read(self._produce, size)
-            yield pieces, last
+        return self._store.read(guarded)
+
+    def _begin(self, words: range, size: int) -> tuple[_Stretch, Array]:
+        stretch = self._read(_Stretch, self._runs, words)
+        return stretch, self._read(stretch.advance, size)
+
+    def _contents(self, size: int, shares: list[range]) -> Iterator[tuple[Array, bool]]:
+        while not self._read(self._unverified.verify, _PIECES_VERIFIED_PER_STEP):
+            yield np.empty(0, np.uint8), False
+        if self._rest is None:
+            self._rest = self._read(_Stretch, self._runs, range(NO_WORD if shares else 0, NO_WORD + 1))
+            # Only a stretch's first part is made ahead of its turn, however large one word's subtree is.
+            for stretch, content in in_parallel(lambda words: self._begin(words, size), shares):
+                yield content, False
+                while not stretch.merge.finished:
+                    yield self._read(stretch.advance, size), False
+                self._rest.merge.follow(stretch.merge)
+        while not self._rest.merge.finished:
+            yield self._read(self._rest.advance, size), self._rest.merge.finished
+
+    def parts(self, size: int = STEP_BYTES, *, all_cores: bool = False) -> Iterator[tuple[Pieces, bool]]:
+        """The work for each `save` that is left. Making it does not need the turn.
+
+        With `all_cores` parts are made ahead, so a caller that does not save them all must `cancel`.
+        """
+        # Half a part each, so that most end within one.
+        shares = word_ranges(2 * self.input_bytes // size if all_cores else 0)
+        try:
+            for content, last in self._contents(size, shares):
+                yield self.cutter.cut(content, last=last), last
+        except _DroppedError:
+            yield [], True
 
     def save(self, pieces: Pieces, last: bool) -> None:
         with self._store.turn():

@@ -11,6 +11,7 @@ import numpy as np
 from streamlm.arrays import Array
 from streamlm.errors import UsageError
 from streamlm.ingest.counting import Counter, batch_share, gathered
+from streamlm.ingest.inputs import Inputs
 from streamlm.layout import BOS
 from streamlm.progress import Progress
 from streamlm.query.plan import Counts
@@ -29,8 +30,7 @@ def check_source(view: View) -> None:
     """Make sure that a model's windows say all that its text did."""
     if view.manifest.pruned:
         raise UsageError("a pruned model no longer has all its counts; start from one that was not pruned")
-    for run in view.mapped.values():
-        run.verify_all()
+    Inputs(view.manifest.runs).verify(view)
 
 
 def windows_of(read: Read, progress: Progress | None) -> Iterator[Windows]:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from streamlm.errors import StoreError
 from streamlm.ingest import merging
 from streamlm.ingest.counting import as_run, counter_for
+from streamlm.ingest.inputs import Inputs
 from streamlm.ingest.merging import STEP_BYTES, LongMerge, Pieces
 from streamlm.progress import Progress
 from streamlm.results import Learnt
@@ -48,8 +49,7 @@ def _with_batch(view: View, batch: Batch, bulk: bool) -> tuple[Manifest, Pieces]
     manifest = replace(manifest, runs=(*manifest.runs, run), next_run=run.id + 1)
     inputs = merging.due(merging.free_runs(manifest), bulk=bulk)
     if inputs and sum(each.size for each in inputs) <= STEP_BYTES:
-        for older in inputs[:-1]:
-            view.mapped[older.id].verify_all()
+        Inputs(inputs[:-1]).verify(view)
         newest = LooseRun(content)
         runs = np.concatenate((view.runs[1 - len(inputs) :], records([newest])))
         content = Merge(runs, batch.order).advance(2 * STEP_BYTES)
@@ -179,7 +179,8 @@ class Writer:
         merge.save(pieces, last)
 
     def _finish(self, merge: LongMerge, progress: Progress | None, stop: threading.Event | None = None) -> None:
-        with self._working_on(merge), contextlib.closing(ahead(merge.parts(_UNHURRIED_STEP_BYTES))) as parts:
+        parts = ahead(merge.parts(_UNHURRIED_STEP_BYTES, all_cores=True))
+        with self._working_on(merge), contextlib.closing(parts):
             for pieces, last in parts:
                 if stop and stop.is_set():
                     merge.cancel()

@@ -114,7 +114,3 @@ class MappedRun:
             size = min(_FULL_BYTES, self.run.size - index * PIECE_BYTES) + CHECKSUM_BYTES
             value = (ctypes.c_ubyte * size).from_address(int(self.table[index]) + index * PIECE_BYTES)
             unseal(piece_key(self.run.id, index), memoryview(value).cast("B"))
-
-    def verify_all(self) -> None:
-        for index in range(len(self.table)):
-            self.verify(index)

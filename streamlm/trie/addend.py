@@ -3,7 +3,6 @@
 Ids come from hashes, so the two models agree on all but the few words that collide.
 """
 
-import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +13,16 @@ from streamlm.native import inline, load_part, routine
 from streamlm.threads import in_parallel
 from streamlm.trie.count import split_lines
 from streamlm.trie.join import identified, separate
-from streamlm.trie.node import CURSOR, NO_WORD, TOTALS_FIELDS, locate, spelling_of
+from streamlm.trie.node import CURSOR, NO_WORD, locate, spelling_of
 from streamlm.trie.shapes import ID_BYTES
 from streamlm.trie.spell import spell_rows
 from streamlm.trie.tokens import PADDING
-from streamlm.trie.walk import Walk, enter, take
+from streamlm.trie.walk import Walk, open_all, take, word_ranges
 
 # Its subtree is the bytes from `at` to `end`.
 _FOLLOWER = record(fields("i8", "word raw adjusted at end"))
 # A node on the path from the root. Its followers that are still to come are `next` to `stop`, where NO_WORD stands.
-_LEVEL = record(fields("i8", "next stop"), TOTALS_FIELDS)
+_LEVEL = record(fields("i8", "next stop"))
 _SIEVE_SLOTS_PER_WORD = 512
 _STRETCH = 64
 
@@ -82,7 +81,7 @@ def _list_followers(addend: Addend, depth: int, at: int, end: int) -> None:
     start = stop = addend.levels[depth - 1].stop + 1 if depth else 0
     if end:
         node[0].pieces, node[0].at, node[0].end = addend.pieces, at, end
-        enter(node, level)
+        open_all(node)
         while take(node, followers[stop], below):
             word, raw, adjusted = _id_for(addend, followers[stop].word), followers[stop].raw, followers[stop].adjusted
             # A count of 0 is a forgotten word's, or that of a closed vocabulary's word that was never seen.
@@ -159,8 +158,8 @@ def _scratch(words: int, order: int) -> dict[str, Any]:
 
 def shares(addend: Addend, count: int) -> list[Addend]:
     """The addend cut by first word, for threads to read at once."""
-    bounds, order = [NO_WORD * share // count for share in range(count + 1)], len(addend.levels) - 1
+    order = len(addend.levels) - 1
     return [
-        addend._replace(first_word=first, stop_word=stop, **_scratch(addend.words, order))
-        for first, stop in itertools.pairwise(bounds)
+        addend._replace(first_word=words.start, stop_word=words.stop, **_scratch(addend.words, order))
+        for words in word_ranges(count)
     ]

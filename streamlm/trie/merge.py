@@ -1,6 +1,7 @@
 """Merge runs in one pass. Where several have an n-gram the newest wins, and a subtree that one alone has is copied.
 
-The same pass can add another model, whose counts are summed with theirs.
+The same pass can add another model, whose counts are summed with theirs. A subtree's bytes do not depend on where
+they stand, so the words can be shared out among merges whose outputs are then put end to end.
 """
 
 from typing import NamedTuple
@@ -28,11 +29,14 @@ from streamlm.trie.node import (
     write_spelling,
 )
 from streamlm.trie.overlap import take_shared
-from streamlm.trie.walk import FINISHED, enter, next_word, skip_spellings, take
+from streamlm.trie.shapes import ID_BYTES
+from streamlm.trie.walk import FINISHED, enter, next_word, seek, skip_spellings, take
 
 # A node on the path from the root, with its entries so far on the stack and one cursor for each run that has it.
 _FRAME = record(fields("i8", "start stop cursors"), TOTALS_FIELDS)
-_PROGRESS = record(fields("i8", "depth spelling_pieces spelling_start spelling_end least"), fields("?", "drops_words"))
+_PROGRESS = record(
+    fields("i8", "depth spelling_pieces spelling_start spelling_end stop_word least"), fields("?", "drops_words")
+)
 # A larger subtree is walked and not copied, so that a step can end inside it.
 _COPY_BYTES = PIECE_BYTES
 
@@ -85,16 +89,21 @@ def _add(adding: Adding, depth: int, frame: Record, held: Records, stack: Record
 
 
 @kernel
-def _open_roots(runs: Records, frames: Records, cursors: Records) -> int:
+def _open_roots(runs: Records, first_word: int, stop_word: int, frames: Records, cursors: Records) -> int:
     """Start a merge. Returns the most entries that one node of the result can have."""
     for number in range(len(runs)):
         root = cursors[0, number]
         root.pieces, root.at, root.end = runs[number].pieces, 0, runs[number].size
     _enter(frames[0], cursors[0], 0)
-    widest = 0
+    words = room = 0
     for number in range(len(runs)):
-        widest += cursors[0, number].size
-    return widest
+        root = cursors[0, number]
+        seek(root, stop_word)
+        slots, end = root.index, root.at
+        seek(root, first_word)
+        words += root.size
+        room += slots - root.index + (end - root.at) // ID_BYTES
+    return words if stop_word > NO_WORD else min(words, room)
 
 
 @kernel
@@ -116,6 +125,9 @@ def _advance(
     while output.size < until:
         frame, below = frames[depth], cursors[depth + 1]
         entry, held = stack[frame.stop], cursors[depth][: frame.cursors]
+        if depth == 0 and next_word(held) >= state.stop_word:
+            depth = FINISHED
+            break
         if adding is not None:
             addend = adding.addend
             follower = upcoming(addend, depth)
@@ -182,16 +194,22 @@ class Merge:
         drops_words: bool = False,
         kept: Array | None = None,
         adding: Adding | None = None,
+        words: range = range(NO_WORD + 1),
     ) -> None:
         """`runs` are RUN records, oldest first. Their tables of pieces must stay where they are until the end.
 
         A merge of all runs can drop the n-grams with a count below `least`: unigrams only with `drops_words`. If
         `least` is above 1, `kept` counts the others by order.
+
+        A merge that does neither can be held to the subtrees of some `words`. The root comes last, as NO_WORD.
         """
-        self._state, self._output = np.array([(0, 0, 0, 0, least, drops_words)], _PROGRESS), np.zeros(1, OUTPUT)
+        self._state = np.array([(0, 0, 0, 0, words.stop, least, drops_words)], _PROGRESS)
+        self._output = np.zeros(1, OUTPUT)
         self._kept, self._adding = np.zeros(order, np.int64) if kept is None else kept, adding
         self._frames, self._cursors = np.empty(order + 1, _FRAME), np.empty((order + 2, len(runs)), CURSOR)
-        widest = _open_roots(runs, self._frames, self._cursors) + (adding.addend.words if adding else 0)
+        widest = _open_roots(runs, words.start, words.stop, self._frames, self._cursors) + (
+            adding.addend.words if adding else 0
+        )
         self._stack = np.empty(widest * order + 2, ENTRY)
         # The most that one turn of the loop writes.
         longest_word = min(MAX_LINE_BYTES, int(runs["size"].max(initial=adding.addend.size if adding else 0)))
@@ -200,6 +218,15 @@ class Merge:
     @property
     def finished(self) -> bool:
         return bool(self._state["depth"][0] == FINISHED)
+
+    def follow(self, earlier: "Merge") -> None:
+        """Before advancing, account for the output of each finished merge of earlier words, in order."""
+        start, count = self._frames["stop"][0], earlier._frames["stop"][0]
+        entries = self._stack[start : start + count]
+        entries.view(np.uint8)[:] = earlier._stack[:count].view(np.uint8)  # NumPy copies records field by field
+        entries["child"] += self._output["size"][0]
+        self._frames["stop"][0] += count
+        self._output["size"] += earlier._output["size"]
 
     def advance(self, size: int) -> Array:
         """The next bytes of the merged run: at least `size`, unless they are the last."""

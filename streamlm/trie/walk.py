@@ -21,6 +21,7 @@ from streamlm.trie.node import (
     read_totals,
     spelling_of,
     uncount,
+    word_at,
 )
 
 # A node on the path, with one cursor for each run that has it. Its totals count down as its followers are read.
@@ -47,6 +48,17 @@ def enter(cursors: Records, totals: Record) -> None:
         read_totals(cursors[len(cursors) - 1], totals)
     else:
         clear_totals(totals)
+
+
+@routine
+def seek(cursor: Record, word: int) -> None:
+    """Move to a root's first follower with this id or a higher one."""
+    low, high = 0, cursor.size
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if word_at(cursor, middle) < word else (low, middle)
+    cursor.at = read_entry(cursor, low - 1)[2] if low else 0
+    cursor.index, cursor.word = next_follower(cursor, low, NO_WORD)
 
 
 @inline
@@ -136,6 +148,11 @@ def _walk(
         state.faults += frames[depth].raw_total != (0 if entry.word == EOS else entry.raw)
     state.depth = depth
     return rows
+
+
+def word_ranges(count: int) -> list[range]:
+    """All ids, in even shares."""
+    return [range(NO_WORD * share // count, NO_WORD * (share + 1) // count) for share in range(count)]
 
 
 class Walk:

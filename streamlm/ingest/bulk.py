@@ -17,7 +17,7 @@ _log = logging.getLogger("streamlm")
 def tokenized(block: Block, tokenizer: Tokenizer) -> bytes:
     """A line for each record. One that the tokenizer refuses stops a file, and in a live stream is left blank."""
     whole = block.records
-    if tokenizer.keeps_ascii and isinstance(whole, str) and whole.isascii() and len(whole) <= MAX_LINE_BYTES:
+    if tokenizer.keeps_text and isinstance(whole, str) and whole.isascii() and len(whole) <= MAX_LINE_BYTES:
         return whole.encode()
     with contextlib.suppress(InputError):
         return tokenizer.lines(block.texts)

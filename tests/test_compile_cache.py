@@ -26,6 +26,33 @@ logging.basicConfig(level="INFO")
 from streamlm.probe import advance
 print(advance(1))
 """
+HELPERS = """
+from streamlm.native import inline, kernel, routine
+
+@inline
+def double(number):
+    return 2 * min(number, 100)
+
+@routine
+def quadruple(number):
+    return double(double(number))
+
+@kernel
+def mix(number):
+    return quadruple(number) + double(1)
+"""
+OWN_NUMBA = """
+import numba, numpy
+from numba.core import event
+from streamlm.probe import mix
+
+with event.install_recorder("numba:run_pass") as passes:
+    answer = mix(5)
+started = [each.data for _, each in passes.buffer if each.is_start]
+times = sum(each["qualname"] == "double" and "native_lowering" in each["name"] for each in started)
+own = numba.njit(lambda values: [min(value, 3) for value in values + 1])
+print(answer, times, own(numpy.arange(1, 4)))
+"""
 
 
 class Installation:
@@ -103,6 +130,12 @@ def test_a_temporary_folder_that_others_can_write_to_is_not_used(installed):
 def test_the_folder_can_be_chosen(installed):
     installed.run(NUMBA_CACHE_DIR=installed.root / "chosen")
     assert [file.parent for file in installed.entries()] == [installed.root / "chosen/streamlm"]
+
+
+def test_a_helper_is_compiled_once_for_all_its_callers_and_a_programs_own_numba_is_unchanged(installed):
+    (installed.package / "probe.py").write_text(HELPERS)
+    done = subprocess.run([sys.executable, "-c", OWN_NUMBA], cwd=installed.root, env={}, capture_output=True, text=True)
+    assert done.stdout == "22 1 [2, 3, 3]\n", done.stderr
 
 
 def test_a_warm_question_loads_one_kernel_and_not_the_rest_of_the_compiler(chat, path):

@@ -192,13 +192,6 @@ def _type_start_of(_: Any, buffer: Any) -> Any:
 start_of: Callable[[Any], int] = intrinsic(_type_start_of)
 
 
-def _type_address_of(_: Any, record: Any) -> Any:
-    return types.int64(record), lambda context, builder, signature, arguments: builder.ptrtoint(arguments[0], _INT64)
-
-
-address_of: Callable[[Record], int] = intrinsic(_type_address_of)
-
-
 def _type_array_at(_: Any, at: Any, shape: Any, dtype: Any) -> Any:
     result = types.Array(dtype.dtype, len(shape), "C")
 

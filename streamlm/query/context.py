@@ -9,7 +9,6 @@ from streamlm.layout import ADD_BOS, BOS, RUN, UNK
 from streamlm.native import inline, kernel, routine, start_of
 from streamlm.query.estimators import beyond, estimate, prepare, ranks_by_adjusted, step
 from streamlm.query.evidence import context_end, gather, seen_levels, try_words
-from streamlm.query.katz import follower_count
 from streamlm.query.plan import TOP_COUNT, Plan, Work, open_work
 from streamlm.trie.node import NO_WORD, leader, leader_count, next_follower, open_node, point_at
 from streamlm.trie.search import BLOCK, aim, match
@@ -39,7 +38,7 @@ def _gather_context(
     position = min(length, work.plan[0].order - 1)
     last = tokens[length]
     last.id, last.place, last.start, last.size, last.known = BOS, length, 0, 0, True
-    gather(work, start_of(text), tokens[length - position : length + 1], False)
+    gather(work, start_of(text), tokens[length - position : length + 1], False, True)
     depth = seen_levels(work, position, position + 1)
     prepare(work, position, position + 1)
     return position, depth
@@ -92,7 +91,7 @@ def _bound_levels(plan_at: int, desk_at: int, position: int, levels: int, out: R
     work = open_work(plan_at, desk_at)
     weight, passed_on = beyond(work.plan[0], len(out), levels), False
     for level in range(len(out) - 1, -1, -1):
-        context = work.evidence[level, position]
+        context = work.totals[level, position]
         slope, count = 0.0, context.raw_total
         while True:
             share, carry = step(work, work.plan[0].kind, position, count, count, level, levels)
@@ -101,7 +100,7 @@ def _bound_levels(plan_at: int, desk_at: int, position: int, levels: int, out: R
             # Above the counts with discounts of their own, a count's rate moves one way only.
             slope, count = max(slope, share / count), min(count - 1, TOP_COUNT)
             passed_on = carry > 0
-        out[level].slope, out[level].followers = weight * slope, follower_count(context)
+        out[level].slope, out[level].followers = weight * slope, context.followers
         weight *= carry
     return weight * work.plan[0].base, passed_on
 

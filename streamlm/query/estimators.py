@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlm.arrays import Record, Records
 from streamlm.native import inline, item
-from streamlm.query.katz import discount, follower_count, weigh_contexts
+from streamlm.query.katz import discount, weigh_contexts
 from streamlm.query.plan import Work
 from streamlm.smoothing import Kind
 
@@ -25,7 +25,7 @@ def _weight(work: Work, position: int, level: int, levels: int) -> float:
     plan = work.plan[0]
     weight, passed = plan.weights[level], 1.0
     for longer in range(level + 1, plan.order):
-        context = work.evidence[longer, position]
+        context = work.totals[longer, position]
         if longer >= levels or context.raw_total == 0:
             return weight + passed * plan.weights_from[longer]  # type: ignore[no-any-return]
         if context.raw_dropped == 0:
@@ -38,13 +38,14 @@ def _weight(work: Work, position: int, level: int, levels: int) -> float:
 @inline
 def step(work: Work, kind: int, position: int, raw: int, adjusted: int, level: int, levels: int) -> tuple[float, float]:
     """A word's share and carry in a token's seen context of `level` words, which is one of `levels`."""
-    plan, context = work.plan[0], work.evidence[level, position]
+    plan, context = work.plan[0], work.totals[level, position]
     total = context.raw_total
     if kind == KNESER_NEY:
-        return (adjusted - item(plan.discounts[level], min(adjusted, 3))) * context.scale, context.carry
+        factors = work.evidence[level, position]
+        return (adjusted - item(plan.discounts[level], min(adjusted, 3))) * factors.scale, factors.carry
     if kind == _WITTEN_BELL:
-        scale = 1 / (total + follower_count(context))
-        return raw * scale, (follower_count(context) + context.raw_dropped) * scale
+        scale = 1 / (total + context.followers)
+        return raw * scale, (context.followers + context.raw_dropped) * scale
     if kind == _KATZ:
         katz = work.katz[level, position]
         return (raw - discount(plan, level, context, raw)) / (total + katz.spare), 0.0 if raw else katz.backoff
@@ -84,7 +85,7 @@ def estimate(work: Work, kind: int, position: int, counts: Records, column: int,
     plan = work.plan[0]
     level, probability, portion = 0, float(plan.starts[np.uint8(unknown)]), float(plan.portions[np.uint8(unknown)])
     # Kneser-Ney's step in an unseen context changes nothing, and takes less time than a mispredicted branch.
-    while level < levels and (kind == KNESER_NEY or work.evidence[level, position].raw_total):
+    while level < levels and (kind == KNESER_NEY or work.totals[level, position].raw_total):
         word = counts[level, column]
         share, carry = step(work, kind, position, word.raw, word.adjusted, level, levels)
         probability = share + carry * probability

@@ -4,21 +4,19 @@ import numpy as np
 
 from streamlm.arrays import Record, Records
 from streamlm.native import (
-    address_of,
     clear,
     copy_bytes,
     inline,
     item,
-    load_byte,
     routine,
     start_of,
 )
-from streamlm.query.facts import mark_unseen, read_context
-from streamlm.query.frequent import copy_evidence, learn_unknown, recall, remember, word_evidence, word_node
+from streamlm.query.facts import clear_factors, read_factors, read_raw_totals
+from streamlm.query.frequent import learn_unknown, recall, remember, word_evidence, word_node, word_totals
 from streamlm.query.plan import Work
 from streamlm.trie.node import fetch_header, open_node, point_at, read_header
 from streamlm.trie.search import BLOCK, aim, aim_in, match, match_in
-from streamlm.trie.shapes import shape_address
+from streamlm.trie.shapes import shape_of
 from streamlm.trie.walk import open_all
 
 _NO_WORD = -1
@@ -62,39 +60,41 @@ def _aim_at_contexts(work: Work, run: int, level: int, contexts: int) -> int:
 
 
 @inline
-def _read_contexts(work: Work, level: int, contexts: int) -> None:
+def _read_contexts(work: Work, level: int, contexts: int, with_totals: bool) -> None:
     discounts = work.plan[0].discounts[level]
     for number in range(contexts):
         end, position = work.contexts[number].end_address, work.contexts[number].position
-        read_context(end, shape_address(load_byte(end - 1)), discounts, work.evidence[level, position])
+        read_factors(end, shape_of(end), discounts, work.evidence[level, position])
+    for number in range(contexts if with_totals else 0):
+        end, position = work.contexts[number].end_address, work.contexts[number].position
+        read_raw_totals(end, shape_of(end), work.totals[level, position])
 
 
 @inline
 def _start_evidence(work: Work, tokens: Records) -> None:
     """Fill in what each token's word and the one before it tell, and clear the rest."""
-    evidence, next_words, before = work.evidence, work.next_words[1], work.words[0]
+    evidence, next_words = work.evidence, work.next_words[1]
     for position in range(len(tokens)):
-        token, word, unigram, bigram = (
-            tokens[position],
-            work.words[position],
-            evidence[0, position],
-            evidence[1, position],
-        )
-        unigram.raw, unigram.adjusted = word_evidence(word).raw, word_evidence(word).adjusted
-        copy_evidence(before, address_of(bigram))
-        bigram.raw = bigram.adjusted = 0
-        if position:
-            next_words[position - 1] = token.id
-        if min(position, token.place) == 0:
-            mark_unseen(bigram)
-            next_words[max(position - 1, 0)] = _NO_WORD
-        before = word
-    next_words[len(tokens) - 1] = _NO_WORD
+        evidence[1, position].raw = evidence[1, position].adjusted = 0
+        clear_factors(evidence[1, position])
     for level in range(2, len(evidence)):
+        copy_bytes(start_of(evidence[level]), start_of(evidence[1]), len(tokens) * evidence.itemsize)
+    for position in range(len(tokens)):
+        word, unigram = word_evidence(work.words[position]), evidence[0, position]
+        unigram.raw, unigram.adjusted, next_words[position] = word.raw, word.adjusted, _NO_WORD
+        if position + 1 < len(tokens) and tokens[position + 1].place:
+            bigram = evidence[1, position + 1]
+            bigram.scale, bigram.carry, next_words[position] = word.scale, word.carry, tokens[position + 1].id
+
+
+@inline
+def _start_totals(work: Work, tokens: Records) -> None:
+    for level in range(1, len(work.totals)):
         for position in range(len(tokens)):
-            longer = evidence[level, position]
-            longer.raw = longer.adjusted = 0
-            mark_unseen(longer)
+            work.totals[level, position].raw_total = 0
+    for position in range(1, len(tokens)):
+        if tokens[position].place:
+            work.totals[1, position] = word_totals(work.words[position - 1])
 
 
 @inline
@@ -117,18 +117,19 @@ def _aim_at_bigrams(work: Work, tokens: Records, run: int) -> int:
 @inline
 def _start_plan(work: Work) -> None:
     """Read what is the same for every token, and so stays from block to block."""
-    newest, discounts, first = work.runs[len(work.runs) - 1], work.plan[0].discounts, work.evidence[0, 0]
+    newest, discounts = work.runs[len(work.runs) - 1], work.plan[0].discounts
     end = fetch_header(newest.pieces, newest.size)
-    read_context(end, shape_address(load_byte(end - 1)), discounts[0], first)
+    read_factors(end, shape_of(end), discounts[0], work.evidence[0, 0])
+    read_raw_totals(end, shape_of(end), work.totals[0, 0])
     for position in range(1, BLOCK):
-        copy_bytes(address_of(work.evidence[0, position]), address_of(first), work.evidence.itemsize)
+        work.evidence[0, position], work.totals[0, position] = work.evidence[0, 0], work.totals[0, 0]
     learn_unknown(work.desk[0].cache, work.words, work.runs, work.probes, discounts[1])
     work.desk[0].stamp = work.plan[0].stamp
 
 
 @routine
-def gather(work: Work, text: int, tokens: Records, goes_on: bool) -> None:
-    """Fill `evidence[n, t]` for token t after the n tokens before it. A newer run overwrites what an older one said.
+def gather(work: Work, text: int, tokens: Records, goes_on: bool, with_totals: bool) -> None:
+    """Fill `evidence[n, t]`, and perhaps `totals`, for token t after the n tokens before it. The newest run wins.
 
     Takes 1 to BLOCK tokens, and turns unknown words into <unk>. One of no size stands for the word with its id.
     If it `goes_on`, the first token is the last of the full block before, and is there only to hand on its contexts.
@@ -144,6 +145,8 @@ def gather(work: Work, text: int, tokens: Records, goes_on: bool) -> None:
         count = _aim_at_bigrams(work, tokens, run)
         if run == 0:  # while the searches wait for memory
             _start_evidence(work, tokens)
+            if with_totals:
+                _start_totals(work, tokens)
         for level in range(1, order):
             found = _follow(work, run, level, count)
             if level + 1 < order and nodes[0, run, level]:
@@ -152,7 +155,7 @@ def gather(work: Work, text: int, tokens: Records, goes_on: bool) -> None:
             if not found:
                 break
             count = _aim_at_contexts(work, run, level + 1, found)
-            _read_contexts(work, level + 1, found)
+            _read_contexts(work, level + 1, found, with_totals)
     remember(cache, stamp, text, tokens)
 
 
@@ -160,7 +163,7 @@ def gather(work: Work, text: int, tokens: Records, goes_on: bool) -> None:
 def seen_levels(work: Work, position: int, levels: int) -> int:
     """How many of a gathered token's contexts were seen, counting the empty one."""
     depth = 0
-    while depth < levels and work.evidence[depth, position].raw_total:
+    while depth < levels and work.totals[depth, position].raw_total:
         depth += 1
     return depth
 

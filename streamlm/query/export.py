@@ -37,14 +37,14 @@ def _weigh(plan_at: int, desk_at: int, words: Array, tokens: Records, logs: Arra
             for place in range(width):
                 token = tokens[row * width + place]
                 token.id, token.place, token.known = words[first + row, place] if place < length else BOS, place, True
-        gather(work, start_of(tokens), tokens[: rows * width], False)
+        gather(work, start_of(tokens), tokens[: rows * width], False, True)
         prepare(work, 0, rows * width)
         for row in range(rows):
             last = row * width + length - 1
             probability = estimate(work, work.plan[0].kind, last, work.evidence, last, length, False)
             logs[first + row] = _NEVER if tokens[last].id == BOS else min(math.log10(probability), 0.0)
             if width > length:
-                followed = work.evidence[length, last + 1].raw_total > 0
+                followed = work.totals[length, last + 1].raw_total > 0
                 carry = step(work, work.plan[0].kind, last + 1, 0, 0, length, width)[1] if followed else 1.0
                 backoffs[first + row] = math.log10(carry)
 

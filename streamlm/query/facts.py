@@ -4,29 +4,30 @@ from streamlm.arrays import Array, Record, fields, record
 from streamlm.native import inline
 from streamlm.trie.node import totals_at
 
-# The n-gram's counts, and then the context's figures. Those after `raw_total` hold only if it is above 0. In place of
-# the adjusted totals come Kneser-Ney's two factors, so that a frequent context's are worked out once.
-EVIDENCE = record(
-    fields("i8", "raw adjusted"),
-    fields("f8", "scale carry"),
-    fields("i8", "raw_total raw_dropped"),
-    fields("i4", "ones twos more"),
-)
+# The n-gram's counts, and Kneser-Ney's two factors for the context. This is all that the default estimator reads.
+EVIDENCE = record(fields("i8", "raw adjusted"), fields("f8", "scale carry"))
+# What the others need of a context. The last two hold only if the first is above 0.
+TOTALS = record(fields("i8", "raw_total raw_dropped followers"))
 
 
 @inline
-def mark_unseen(evidence: Record) -> None:
-    evidence.scale, evidence.carry, evidence.raw_total = 0.0, 1.0, 0
+def clear_factors(evidence: Record) -> None:
+    """Those of a context that was never seen, which change nothing."""
+    evidence.scale, evidence.carry = 0.0, 1.0
 
 
 @inline
-def read_context(end_address: int, shape: int, discounts: Array, evidence: Record) -> None:
-    """Fill in the figures of the node that ends at an address. `discounts` are its level's."""
-    raw_total, adjusted_total, ones, twos, more, raw_dropped, adjusted_dropped = totals_at(end_address, shape)
-    if raw_total == 0:
-        mark_unseen(evidence)
-        return
-    left_over = discounts[1] * ones + discounts[2] * twos + discounts[3] * more + adjusted_dropped
-    evidence.scale = scale = 1 / adjusted_total
-    evidence.carry, evidence.raw_total, evidence.raw_dropped = left_over * scale, raw_total, raw_dropped
-    evidence.ones, evidence.twos, evidence.more = ones, twos, more
+def read_factors(end_address: int, shape: int, discounts: Array, evidence: Record) -> None:
+    """Of the node that ends at an address. `discounts` are its level's."""
+    _, total, ones, twos, more, _, dropped = totals_at(end_address, shape)
+    if total:
+        evidence.scale = scale = 1 / total
+        evidence.carry = (discounts[1] * ones + discounts[2] * twos + discounts[3] * more + dropped) * scale
+    else:
+        clear_factors(evidence)
+
+
+@inline
+def read_raw_totals(end_address: int, shape: int, totals: Record) -> None:
+    total, _, ones, twos, more, dropped, _ = totals_at(end_address, shape)
+    totals.raw_total, totals.raw_dropped, totals.followers = total, dropped, ones + twos + more

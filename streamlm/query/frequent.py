@@ -4,6 +4,8 @@ Finding a word takes two reads far apart in every run, and a few thousand words 
 keeps all that scoring needs of those: the id, the counts, and the word's node in each run, already opened.
 """
 
+import itertools
+
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records, address, aligned_zeros, fields, record
@@ -18,18 +20,19 @@ from streamlm.native import (
     routine,
     trailing_zeros,
 )
-from streamlm.query.facts import EVIDENCE, mark_unseen, read_context
+from streamlm.query.facts import EVIDENCE, TOTALS, clear_factors, read_factors, read_raw_totals
 from streamlm.trie.node import COUNTS, header_address, read_header
 from streamlm.trie.search import BLOCK
 from streamlm.trie.tokens import TOKEN
 from streamlm.trie.words import identify
 
-# `key` is a word's id and size. Its EVIDENCE follows, as an n-gram and as a context, and then an _OPENED for each run.
+# `key` is a word's id and size. Then come its EVIDENCE and TOTALS, as n-gram and context, and an _OPENED for each run.
 _WORD = record([("text", "u1", (BYTE_LANES,))], fields("i8", "key stamp"))
 _OPENED = record(fields("i8", "end shape start"), fields("u4", "size homes"))  # `end` is 0 if the run lacks the word
 # `missed` lists the positions in a block of the `misses`, and the next two are for looking those up.
 _CACHE = record(fields("i8", "slots stride missed counts nodes unknown_token misses"))
-_EVIDENCE_AT, _OPENED_AT, _OPENED_BYTES = _WORD.itemsize, _WORD.itemsize + EVIDENCE.itemsize, _OPENED.itemsize
+_EVIDENCE_AT, _TOTALS_AT, _OPENED_AT = itertools.accumulate(part.itemsize for part in (_WORD, EVIDENCE, TOTALS))
+_OPENED_BYTES = _OPENED.itemsize
 _SLOTS = 1 << 14
 # After the slots come <unk>, and room for a block's words that are not in them.
 _UNKNOWN, _MISSED = _SLOTS, _SLOTS + 1
@@ -58,8 +61,8 @@ def word_evidence(at: int) -> Record:
 
 
 @inline
-def copy_evidence(at: int, to: int) -> None:
-    copy_bytes(to, at + _EVIDENCE_AT, _OPENED_AT - _EVIDENCE_AT)
+def word_totals(at: int) -> Record:
+    return array_at(at + _TOTALS_AT, (1,), TOTALS)[0]
 
 
 @inline
@@ -91,7 +94,8 @@ def _look_up(
         found += 1
         evidence = word_evidence(at)
         evidence.raw, evidence.adjusted = counts[position].raw, counts[position].adjusted
-        mark_unseen(evidence)
+        clear_factors(evidence)
+        word_totals(at).raw_total = 0
     cache.misses = found
     for run in range(len(runs)):
         pieces = runs[run].pieces
@@ -102,7 +106,8 @@ def _look_up(
             if end > 0:
                 end_address = header_address(pieces, end)
                 opened.shape, opened.size, opened.homes, opened.start = read_header(end, end_address)
-                read_context(end_address, opened.shape, discounts, word_evidence(at))
+                read_factors(end_address, opened.shape, discounts, word_evidence(at))
+                read_raw_totals(end_address, opened.shape, word_totals(at))
 
 
 @inline

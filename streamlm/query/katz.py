@@ -17,14 +17,9 @@ _UNKNOWN = -1.0
 
 
 @inline
-def follower_count(facts: Record) -> int:
-    return facts.ones + facts.twos + facts.more  # type: ignore[no-any-return]
-
-
-@inline
 def discount(plan: Record, level: int, context: Record, count: int) -> float:
     """Nothing is taken where every word has been seen, since no word could be given it."""
-    return plan.discounts[level, min(count, TOP_COUNT)] if follower_count(context) < plan.vocabulary else 0.0
+    return plan.discounts[level, min(count, TOP_COUNT)] if context.followers < plan.vocabulary else 0.0
 
 
 @inline
@@ -39,13 +34,13 @@ def _memo_cell(work: Work, level: int, position: int, figure: int) -> tuple[int,
     key = (context_end(work, level, run, position) * len(work.runs) + run) * 2 + figure
     slot = shift_right(wrapping_multiply(key, MIX), 32) & (work.plan[0].memo_slots - 1)
     # Wide contexts are dear to work out and few, so they have cells of their own.
-    slot = slot & -2 | (follower_count(work.evidence[level, position]) >= _DEAR_FOLLOWERS)
+    slot = slot & -2 | (work.totals[level, position].followers >= _DEAR_FOLLOWERS)
     return work.plan[0].memo + 16 * slot, key
 
 
 @inline
 def _recall(work: Work, level: int, position: int, figure: int) -> float:
-    if follower_count(work.evidence[level, position]) < _MEMO_FOLLOWERS:
+    if work.totals[level, position].followers < _MEMO_FOLLOWERS:
         return _UNKNOWN
     cell, key = _memo_cell(work, level, position, figure)
     bits = load(cell)
@@ -54,7 +49,7 @@ def _recall(work: Work, level: int, position: int, figure: int) -> float:
 
 @inline
 def _remember(work: Work, level: int, position: int, figure: int, value: float) -> float:
-    if follower_count(work.evidence[level, position]) >= _MEMO_FOLLOWERS:
+    if work.totals[level, position].followers >= _MEMO_FOLLOWERS:
         cell, key = _memo_cell(work, level, position, figure)
         bits = int(np.float64(value).view(np.int64))
         store(cell, bits)
@@ -65,13 +60,14 @@ def _remember(work: Work, level: int, position: int, figure: int, value: float) 
 @inline
 def _spare(work: Work, level: int, position: int) -> float:
     """1 if no follower is discounted. Adding that to the total leaves something for the words not seen."""
-    context, discounts = work.evidence[level, position], work.plan[0].discounts[level]
+    context, discounts = work.totals[level, position], work.plan[0].discounts[level]
     if level == 0:
         return 0.0 if work.plan[0].unigram_discount else 1.0
     if context.raw_dropped:
         return 0.0
     # The least count is at most the mean, and at most this token's.
-    if discounts[min(int(context.raw_total / follower_count(context)), context.raw or TOP_COUNT, TOP_COUNT)]:
+    own = work.evidence[level, position].raw
+    if discounts[min(int(context.raw_total / context.followers), own or TOP_COUNT, TOP_COUNT)]:
         return 0.0
     spare = _recall(work, level, position, _SPARE)
     if spare != _UNKNOWN:
@@ -89,16 +85,16 @@ def _add_followers(work: Work, level: int, count: int) -> None:
     for number in range(count):
         entry, below = work.entries[number], work.trial[level - 1, number].raw
         katz = work.katz[level, entry.row]
-        katz.taken += discount(work.plan[0], level, work.evidence[level, entry.row], entry.raw)
-        katz.taken_below += discount(work.plan[0], level - 1, work.evidence[level - 1, entry.row], below)
+        katz.taken += discount(work.plan[0], level, work.totals[level, entry.row], entry.raw)
+        katz.taken_below += discount(work.plan[0], level - 1, work.totals[level - 1, entry.row], below)
         katz.covered += below
 
 
 @inline
 def _backoff(work: Work, level: int, position: int) -> float:
     """What the context leaves over, divided by what the shorter context gives to the words that this one lacks."""
-    katz, total = work.katz[level, position], work.evidence[level, position].raw_total
-    spare_below, total_below = work.katz[level - 1, position].spare, work.evidence[level - 1, position].raw_total
+    katz, total = work.katz[level, position], work.totals[level, position].raw_total
+    spare_below, total_below = work.katz[level - 1, position].spare, work.totals[level - 1, position].raw_total
     # Whole counts and discounts are summed apart, or the difference of two large sums would lose its digits.
     lacking = (total_below - katz.covered + (katz.taken_below + spare_below)) / (total_below + spare_below)
     return (katz.taken + katz.spare) / (total + katz.spare) / lacking  # type: ignore[no-any-return]
@@ -107,19 +103,19 @@ def _backoff(work: Work, level: int, position: int) -> float:
 @inline
 def _start(work: Work, level: int, position: int) -> None:
     """Set a context's figures. Its back-off weight stays _UNKNOWN if it is needed and its followers must be summed."""
-    plan, context, katz = work.plan[0], work.evidence[level, position], work.katz[level, position]
+    plan, context, katz = work.plan[0], work.totals[level, position], work.katz[level, position]
     katz.spare, katz.backoff = 0.0, 1.0
     passed_over = level + 1 < plan.order and work.evidence[level + 1, position].raw > 0
     if context.raw_total == 0 or passed_over:
         return
-    if follower_count(context) >= plan.vocabulary:
+    if context.followers >= plan.vocabulary:
         katz.spare = -context.raw_dropped  # no word is left to take it
         return
     katz.spare = _spare(work, level, position)
     if level == 0:
         left_over = (plan.unigram_discount + katz.spare) / (context.raw_total + katz.spare)
-        katz.backoff = left_over * plan.vocabulary / (plan.vocabulary - follower_count(context))
-    elif context.raw == 0:
+        katz.backoff = left_over * plan.vocabulary / (plan.vocabulary - context.followers)
+    elif work.evidence[level, position].raw == 0:
         katz.backoff = _recall(work, level, position, _BACKOFF)
         katz.taken, katz.taken_below, katz.covered = context.raw_dropped, 0.0, 0
 

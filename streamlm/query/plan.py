@@ -13,7 +13,7 @@ from streamlm.errors import UsageError
 from streamlm.layout import RAW_TALLY, RUN
 from streamlm.limits import MAX_ORDER
 from streamlm.native import array_at, inline
-from streamlm.query.facts import EVIDENCE
+from streamlm.query.facts import EVIDENCE, TOTALS
 from streamlm.query.frequent import WordCache
 from streamlm.smoothing import KATZ_LIMIT, Kind, Smoothing, katz_discounts, kneser_ney_discounts
 from streamlm.store.manifest import Manifest
@@ -38,7 +38,9 @@ _PLAN = record(
 _KATZ = record(fields("f8", "spare backoff taken taken_below"), fields("i8", "covered"))
 # The node of the words before a token.
 _CONTEXT = record(fields("i8", "end end_address"), fields("u4", "position word"))
-_DESK = record(fields("i8", "evidence trial katz probes entries nodes cursors words contexts next_words cache stamp"))
+_DESK = record(
+    fields("i8", "evidence totals trial katz probes entries nodes cursors words contexts next_words cache stamp")
+)
 _stamps = itertools.count(1)
 
 
@@ -54,6 +56,7 @@ class Work(NamedTuple):
     desk: Records  # just one; `stamp` is that of the plan that last used it
     runs: Records
     evidence: Records  # by [level, position in the block]
+    totals: Records  # likewise
     trial: Records  # COUNTS likewise, for words tried in one context
     katz: Records  # by [level, position]
     probes: Records
@@ -73,6 +76,7 @@ def open_work(plan_at: int, desk_at: int) -> Work:
         array_at(desk_at, (1,), _DESK),
         array_at(plan.runs, (plan.run_count,), RUN),
         array_at(desk.evidence, (plan.order, BLOCK), EVIDENCE),
+        array_at(desk.totals, (plan.order, BLOCK), TOTALS),
         array_at(desk.trial, (plan.order, BLOCK), COUNTS),
         array_at(desk.katz, (plan.order, BLOCK), _KATZ),
         array_at(desk.probes, (BLOCK + 1,), CURSOR),
@@ -88,7 +92,8 @@ def open_work(plan_at: int, desk_at: int) -> Work:
 class Desk:
     def __init__(self, runs: int) -> None:
         self._buffers = (
-            aligned_zeros(MAX_ORDER * BLOCK, EVIDENCE, 64),
+            aligned_zeros(MAX_ORDER * BLOCK, EVIDENCE, EVIDENCE.itemsize),
+            np.zeros(MAX_ORDER * BLOCK, TOTALS),
             np.zeros(MAX_ORDER * BLOCK, COUNTS),
             np.empty(MAX_ORDER * BLOCK, _KATZ),
             np.empty(BLOCK + 1, CURSOR),

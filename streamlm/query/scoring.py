@@ -56,13 +56,13 @@ def _estimate_each(work: Work, kind: int, tokens: Records, scored: Records, goes
 
 
 @inline
-def _describe(evidence: Records, position: int, token: Record, result: Record) -> None:
-    levels, matched = min(token.place + 1, len(evidence)), 0
-    for level in range(levels):
-        matched += evidence[level, position].raw > 0
-    longest = evidence[levels - 1, position]
+def _describe(work: Work, position: int, token: Record, result: Record) -> None:
+    longest, matched = min(token.place, work.plan[0].order - 1), 0
+    for level in range(longest + 1):
+        matched += work.evidence[level, position].raw > 0
     token.known |= token.id != UNK
-    result.count, result.context_total, result.matched = longest.raw, longest.raw_total, max(matched, 1)
+    result.count, result.context_total = work.evidence[longest, position].raw, work.totals[longest, position].raw_total
+    result.matched = max(matched, 1)
 
 
 @routine
@@ -80,10 +80,10 @@ def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_
     while done < len(tokens):
         start = done - (tokens[done].place > 0)
         stop = min(start + BLOCK, len(tokens))
-        gather(work, text, tokens[start:stop], start < done)
+        gather(work, text, tokens[start:stop], start < done, with_counts or work.plan[0].kind != KNESER_NEY)
         _estimate_block(work, tokens[start:stop], scored[start:stop], start < done)
         for position in range(done, stop if with_counts else done):
-            _describe(work.evidence, position - start, tokens[position], scored[position])
+            _describe(work, position - start, tokens[position], scored[position])
         done = stop
 
 

@@ -39,7 +39,7 @@ from streamlm.native import (
     wrapping_multiply,
 )
 from streamlm.trie import shapes
-from streamlm.trie.shapes import ID_BYTES, WIDEST, shape_address, shape_at, smallest_shape
+from streamlm.trie.shapes import ID_BYTES, WIDEST, shape_at, shape_of, smallest_shape
 
 # The totals include what was pruned away; the numbers of followers do not.
 TOTALS_FIELDS = fields("i8", "raw_total adjusted_total raw_dropped adjusted_dropped") + fields("i4", "ones twos more")
@@ -99,7 +99,7 @@ def fetch_header(pieces: int, end: int) -> int:
 @inline
 def read_header(end: int, end_address: int) -> tuple[int, int, int, int]:
     """A node's `shape`, `size`, `homes` and `start`."""
-    address = shape_address(load_byte(end_address - 1))
+    address = shape_of(end_address)
     shape = shape_at(address)
     size = load_bits(end_address + shape.size_at, shape.size_bits) | shape.size_fill
     homes = load_bits(end_address + shape.homes_at, shape.homes_bits)

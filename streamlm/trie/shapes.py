@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlm.arrays import Record, fields, record
-from streamlm.native import array_at, constant, inline, load_item
+from streamlm.native import array_at, constant, inline, load_byte, load_item
 
 ID_BYTES = 4
 WIDEST = 7
@@ -152,8 +152,9 @@ _all_traits = constant("traits", lambda: np.array(list(map(_traits, _by_size()))
 
 
 @inline
-def shape_address(tag: int) -> int:
-    return _shapes() + tag * _SHAPE_BYTES
+def shape_of(end_address: int) -> int:
+    """The address of the shape of the node that ends at an address."""
+    return _shapes() + load_byte(end_address - 1) * _SHAPE_BYTES
 
 
 @inline
@@ -168,4 +169,4 @@ def smallest_shape(styles: int, raw: int, adjusted: int, child: int, totals: int
     tag = 0
     while load_item(_all_traits(), tag) & (too_narrow | ~styles << 32):
         tag += 1
-    return shape_address(tag)
+    return _shapes() + tag * _SHAPE_BYTES

@@ -10,7 +10,7 @@ from streamlm.trie.shapes import ID_BYTES, shape_at
 
 # Enough searches to keep the memory system busy, and few enough that their state stays in the first-level cache.
 # With a power of two, the rows of evidence would compete for the same places in it.
-BLOCK = 41
+BLOCK = 57
 
 
 @inline

@@ -20,29 +20,34 @@ LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
 JOB_FIELDS = fields("i8", "plan desk ends line_count sums_only capacity tokens scored line_ends lines")
 # Where only lines' sums are wanted, text is taken a stretch at a time, so that its tokens stay in the nearest cache.
 STRETCH_BYTES = 2048
-_TINY = 1e-60
+_TINY_EXPONENT = -60
+_TINY = 10.0**_TINY_EXPONENT
+
+
+@inline
+def _times(product: float, exponent: int, probability: float) -> tuple[float, int]:
+    """Multiply, with a power of ten kept apart so that the product never underflows."""
+    product *= probability
+    while 0 < product < _TINY:
+        product, exponent = product / _TINY, exponent + _TINY_EXPONENT
+    return product, exponent
 
 
 @inline
 def _sum_line(tokens: Records, scored: Records, line: Record) -> None:
-    """Multiply, and take a logarithm only when the product gets small."""
     known = unknown = 1.0
-    known_log = unknown_log = 0.0
-    count = oov = 0
+    known_exponent = unknown_exponent = count = oov = 0
     for position in range(len(tokens)):
         if tokens[position].id == BOS:
             continue
         count += 1
         if tokens[position].id == UNK:
             oov += 1
-            unknown *= scored[position].probability
+            unknown, unknown_exponent = _times(unknown, unknown_exponent, scored[position].probability)
         else:
-            known *= scored[position].probability
-        if min(known, unknown) < _TINY:
-            known_log, unknown_log = known_log + math.log10(known), unknown_log + math.log10(unknown)
-            known = unknown = 1.0
-    line.log10_known = known_log + math.log10(known)
-    line.log10 = line.log10_known + (unknown_log + math.log10(unknown) if oov else 0.0)
+            known, known_exponent = _times(known, known_exponent, scored[position].probability)
+    line.log10_known = known_exponent + math.log10(known)
+    line.log10 = line.log10_known + (unknown_exponent + math.log10(unknown) if oov else 0.0)
     line.tokens, line.oov = count, oov
 
 

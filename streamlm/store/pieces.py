@@ -32,14 +32,18 @@ class Cutter:
 
     def cut(self, part: Array, *, last: bool) -> list[tuple[bytes, Bytes]]:
         self.size += len(part)
-        rest = np.concatenate((self._rest, part)) if len(self._rest) else part
+        held, total = len(self._rest), len(self._rest) + len(part)
+        # Only the pieces that begin in what was held need a copy.
+        seam = np.concatenate((self._rest, part[:_FULL_BYTES])) if held else self._rest
         pieces: list[tuple[bytes, Bytes]] = []
-        while len(rest) >= (1 if last else _FULL_BYTES):
+        while True:
+            start = len(pieces) * PIECE_BYTES
+            rest = seam[start:] if start < held else part[start - held :]
+            if total - start < (1 if last else _FULL_BYTES):
+                self._rest = rest
+                return pieces
             pieces.append((piece_key(self._run, self._pieces), rest[:_FULL_BYTES].data))
             self._pieces += 1
-            rest = rest[PIECE_BYTES:]
-        self._rest = rest
-        return pieces
 
 
 def _address_of(view: Bytes) -> int:

@@ -116,20 +116,26 @@ def _add_rows(bucket: Records, weights: Array, rows: Records, count: int, parent
 
 @kernel
 def _build_rows(
-    sequence: Array,
-    weights: Array,
     before: Array,
+    ranks: Array,
+    line_ends: Array,
+    weights: Array,
     order: int,
     buckets: Array,
     shorter: Records,
     longer: Records,
     rows: Records,
 ) -> int:
-    """Sort the n-grams by induction: those of one order, stably sorted by the word before, are the next in order."""
+    """Sort the n-grams by induction: those of one order, stably sorted by the word before, are the next in order.
+
+    `before` comes with each token's number, one place on. It becomes the word before each token in its line.
+    """
+    sequence = before[1:]
     starts, ends, first_rows = buckets[0], buckets[1], buckets[2]
     words, kept = len(ends), len(sequence)
     for position in range(kept):
-        ends[sequence[position]] += 1
+        word = sequence[position] = ranks[sequence[position]]
+        ends[word] += 1
     start = 0
     for word in range(words):
         row = rows[1 + word]
@@ -143,6 +149,9 @@ def _build_rows(
         ends[word] += 1
     for position in range(len(weights)):
         rows[1 + sequence[position]].count += weights[position]
+    before[0] = words  # no word
+    for line in range(len(line_ends)):
+        before[line_ends[line]] = words
     rows[0].first_child = 1
     level, count = 1, 1 + words
     for context in range(1, order):
@@ -170,19 +179,17 @@ def split_lines(text: bytes, ends: int) -> tuple[Array, Array]:
     return tokens[: line_ends[-1] if len(line_ends) else 0], line_ends
 
 
-def _distinct(text: bytes, tokens: Array) -> tuple[Array, Array]:
-    words, numbers = np.empty(len(tokens), TOKEN), np.empty(len(tokens), np.int32)
-    slots = np.zeros(1 << (len(tokens) * 5 // 4).bit_length(), np.uint32)
-    return words[: _number_words(text, tokens, slots, words, numbers)], numbers
+def _distinct(text: bytes, tokens: Array, numbers: Array) -> Array:
+    words, slots = np.empty(len(tokens), TOKEN), np.zeros(1 << (len(tokens) * 5 // 4).bit_length(), np.uint32)
+    return words[: _number_words(text, tokens, slots, words, numbers)]
 
 
-def _sequence_of(text: bytes, tokens: Array, is_known: Vocabulary | None) -> tuple[Array, Array]:
-    """The distinct words in order of hash, and each token's index among them."""
-    words, numbers = _distinct(text, tokens)
+def _ranked(text: bytes, words: Array, is_known: Vocabulary | None) -> tuple[Array, Array]:
+    """The words that count, in order of hash, and each given word's index among them."""
+    numbers = np.arange(len(words), dtype=np.uint32)
     if is_known:
         words[~is_known(text, words)] = UNK, 0, 0, 0, True
-        words, renumbered = _distinct(text, words)
-        numbers = renumbered.take(numbers)
+        words = _distinct(text, words, numbers)
     by_hash = np.sort(words["id"].astype(np.int64) << 31 | np.arange(len(words))) & ((1 << 31) - 1)
     ranks = np.empty(len(words), np.uint32)
     ranks[by_hash] = np.arange(len(words), dtype=np.uint32)
@@ -205,14 +212,12 @@ def count_batch(text: bytes, order: int, counts: Array | None = None, is_known: 
     if counts is not None:
         weights[line_ends - 1] = counts
         lines, total = int(weights[tokens["id"] == BOS].sum()), sum(counts.tolist())
-    words, sequence = _sequence_of(text, tokens, is_known)
+    before = np.empty(length + 1, np.uint32)
+    words, ranks = _ranked(text, _distinct(text, tokens, before[1:]), is_known)
     del tokens
 
-    before = np.empty(length + 1, np.uint32)
-    before[1:] = sequence
-    before[0] = before[line_ends] = len(words)  # no word
     buckets = np.zeros((3, len(words)), np.uint32)
     rows = np.empty(2 + len(words) + length * (order - 1), ROW)
     shorter, longer = np.empty((2, length), _OCCURRENCE)
-    count = _build_rows(sequence, weights, before, order, buckets, shorter, longer, rows)
+    count = _build_rows(before, ranks, line_ends, weights, order, buckets, shorter, longer, rows)
     return Batch(text, words, rows[: count + 1], order, lines, total - lines)

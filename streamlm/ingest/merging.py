@@ -1,5 +1,6 @@
 """When to merge runs, and a merge that is written over many commits."""
 
+import functools
 import os
 import sys
 import time
@@ -17,7 +18,7 @@ from streamlm.store.store import Store
 from streamlm.store.values import Bytes
 from streamlm.store.view import View
 from streamlm.threads import in_parallel
-from streamlm.trie.merge import Merge
+from streamlm.trie.merge import ALL_WORDS, Merge
 from streamlm.trie.node import NO_WORD
 from streamlm.trie.walk import word_ranges
 
@@ -120,17 +121,42 @@ class Drafting:
         self._store.commit(without_drafts(manifest, [draft for draft in manifest.drafts if draft.id == self.id]))
 
 
-class _Stretch:
-    """The part of a merge that makes some words' subtrees. It has tables of its own, so any thread can advance it."""
+def on_all_cores(make: Callable[[range], Merge], input_bytes: int, size: int) -> Iterator[tuple[Array, bool]]:
+    """A merge in parts of about `size` at most, and whether each is the last. `make` gives the merge of some words."""
 
-    def __init__(self, view: View, runs: Sequence[Run], words: range) -> None:
-        self._inputs = Inputs(runs)
-        self._inputs.locate(view)
-        self.merge = Merge(self._inputs.records, view.manifest.settings.order, words=words)
+    def begin(words: range) -> tuple[Merge, Array]:
+        merge = make(words)
+        return merge, merge.advance(size)
 
-    def advance(self, view: View, size: int) -> Array:
+    shares = word_ranges(2 * input_bytes // size)  # half a part each, so that most end within one
+    rest = make(ALL_WORDS[NO_WORD:] if shares else ALL_WORDS)
+    # Only a share's first part is made ahead of its turn, however large one word's subtree is.
+    for merge, content in in_parallel(begin, shares):
+        yield content, False
+        yield from ((content, False) for content, _ in _remaining(merge, size))
+        rest.follow(merge)
+    yield from _remaining(rest, size)
+
+
+def _remaining(merge: Merge, size: int) -> Iterator[tuple[Array, bool]]:
+    while not merge.finished:
+        yield merge.advance(size), merge.finished
+
+
+class _StoredMerge(Merge):
+    """Each call is a transaction. It has tables of pieces of its own, so any thread can advance it."""
+
+    def __init__(self, read: Callable[..., Any], runs: Sequence[Run], order: int, words: range) -> None:
+        self._read, self._inputs = read, Inputs(runs)
+        read(self._located, functools.partial(super().__init__, self._inputs.records, order, words=words))
+
+    def _located(self, view: View, job: Callable[[], Result]) -> Result:
         self._inputs.locate(view)
-        return self.merge.advance(size)
+        return job()
+
+    def advance(self, size: int) -> Array:
+        content: Array = self._read(self._located, functools.partial(super().advance, size))
+        return content
 
 
 class _DroppedError(Exception):
@@ -142,10 +168,11 @@ class LongMerge(Drafting):
 
     def __init__(self, store: Store, manifest: Manifest, inputs: Sequence[Run]) -> None:
         """The caller holds the turn."""
-        self._runs, self._unverified = inputs, Inputs(inputs)
+        self._unverified = Inputs(inputs)
+        self._runs, self._order = inputs, manifest.settings.order
         self.input_bytes = sum(run.size for run in inputs)
         self.over = self.published = False
-        self._rest: _Stretch | None = None  # it ends with the root
+        self._begun: Merge | None = None  # by steps on one core
         super().__init__(store, manifest, inputs)
 
     @property
@@ -160,33 +187,23 @@ class LongMerge(Drafting):
 
         return self._store.read(guarded)
 
-    def _begin(self, words: range, size: int) -> tuple[_Stretch, Array]:
-        stretch = self._read(_Stretch, self._runs, words)
-        return stretch, self._read(stretch.advance, size)
-
-    def _contents(self, size: int, shares: list[range]) -> Iterator[tuple[Array, bool]]:
+    def _contents(self, size: int, all_cores: bool) -> Iterator[tuple[Array, bool]]:
         while not self._read(self._unverified.verify, _PIECES_VERIFIED_PER_STEP):
             yield np.empty(0, np.uint8), False
-        if self._rest is None:
-            self._rest = self._read(_Stretch, self._runs, range(NO_WORD if shares else 0, NO_WORD + 1))
-            # Only a stretch's first part is made ahead of its turn, however large one word's subtree is.
-            for stretch, content in in_parallel(lambda words: self._begin(words, size), shares):
-                yield content, False
-                while not stretch.merge.finished:
-                    yield self._read(stretch.advance, size), False
-                self._rest.merge.follow(stretch.merge)
-        while not self._rest.merge.finished:
-            yield self._read(self._rest.advance, size), self._rest.merge.finished
+        make = functools.partial(_StoredMerge, self._read, self._runs, self._order)
+        if all_cores and not self._begun:
+            yield from on_all_cores(make, self.input_bytes, size)
+        else:
+            self._begun = self._begun or make(ALL_WORDS)
+            yield from _remaining(self._begun, size)
 
     def parts(self, size: int = STEP_BYTES, *, all_cores: bool = False) -> Iterator[tuple[Pieces, bool]]:
         """The work for each `save` that is left. Making it does not need the turn.
 
         With `all_cores` parts are made ahead, so a caller that does not save them all must `cancel`.
         """
-        # Half a part each, so that most end within one.
-        shares = word_ranges(2 * self.input_bytes // size if all_cores else 0)
         try:
-            for content, last in self._contents(size, shares):
+            for content, last in self._contents(size, all_cores):
                 yield self.cutter.cut(content, last=last), last
         except _DroppedError:
             yield [], True

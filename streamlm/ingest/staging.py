@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from streamlm.arrays import Array
 from streamlm.errors import StoreError
-from streamlm.ingest import merging
+from streamlm.ingest import merging, summing
 from streamlm.ingest.counting import as_run, counter_for
 from streamlm.ingest.inputs import Inputs
 from streamlm.ingest.parts import Part
@@ -65,7 +65,9 @@ class Stage:
         return self._guard(lambda: job(self._counts(), *arguments))
 
     def _merged(self, spills: list[LooseRun]) -> Iterator[Array]:
-        return parts_of(lambda: Merge(records(spills), self.manifest.settings.order), lambda job: job())
+        order, size = self.manifest.settings.order, sum(spill.size for spill in spills)
+        parts = merging.on_all_cores(lambda words: Merge(records(spills), order, words=words), size, summing.PART_BYTES)
+        return (content for content, _ in parts)
 
     def _spill(self, parts: Iterable[Array]) -> None:
         with reporting("write to", self._store.folder):

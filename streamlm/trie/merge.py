@@ -39,6 +39,7 @@ _PROGRESS = record(
 )
 # A larger subtree is walked and not copied, so that a step can end inside it.
 _COPY_BYTES = PIECE_BYTES
+ALL_WORDS = range(NO_WORD + 1)  # the root comes last, as NO_WORD
 
 
 class Adding(NamedTuple):
@@ -194,14 +195,14 @@ class Merge:
         drops_words: bool = False,
         kept: Array | None = None,
         adding: Adding | None = None,
-        words: range = range(NO_WORD + 1),
+        words: range = ALL_WORDS,
     ) -> None:
         """`runs` are RUN records, oldest first. Their tables of pieces must stay where they are until the end.
 
         A merge of all runs can drop the n-grams with a count below `least`: unigrams only with `drops_words`. If
         `least` is above 1, `kept` counts the others by order.
 
-        A merge that does neither can be held to the subtrees of some `words`. The root comes last, as NO_WORD.
+        A merge that does neither can be held to the subtrees of some `words`.
         """
         self._state = np.array([(0, 0, 0, 0, words.stop, least, drops_words)], _PROGRESS)
         self._output = np.zeros(1, OUTPUT)

@@ -2,11 +2,14 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import streamlm
-from streamlm.ingest import merging, writer
-from streamlm.layout import PIECE_BYTES
-from streamlm.trie.merge import Merge
+from streamlm.ingest import merging
+from streamlm.layout import OVERLAP_BYTES, PIECE_BYTES
+from streamlm.store.pieces import Cutter
+from streamlm.trie.merge import ALL_WORDS, Merge
 from streamlm.trie.node import NO_WORD
 from streamlm.trie.walk import Walk
 from support import add_as_runs, prose
@@ -39,7 +42,7 @@ def test_a_merge_can_be_cut_at_any_word(model):
     def check(view):
         ids = Walk(view.runs, 1).whole()[0][:, 0].tolist()
         cuts = sorted({0, *ids[::2], *(word + 1 for word in ids[::3]), NO_WORD})
-        root, contents = Merge(view.runs, 3, words=range(NO_WORD, NO_WORD + 1)), []
+        root, contents = Merge(view.runs, 3, words=ALL_WORDS[NO_WORD:]), []
         for words in itertools.starmap(range, itertools.pairwise(cuts)):
             contents.append(whole(merge := Merge(view.runs, 3, words=words)))
             root.follow(merge)
@@ -58,8 +61,7 @@ def test_a_merge_on_all_cores_gives_the_same_bytes_in_bounded_parts(apart, steps
     assert max(len(pieces) for pieces, _ in parts) <= 3
 
 
-def test_a_merge_on_all_cores_gives_up_when_another_writer_has_removed_its_inputs(apart, path, monkeypatch):
-    monkeypatch.setattr(writer, "_UNHURRIED_STEP_BYTES", PIECE_BYTES)
+def test_a_merge_on_all_cores_gives_up_when_another_writer_has_removed_its_inputs(apart, path):
     before, merge = apart.score_many(prose(200)), started(apart)
     parts = merge.parts(PIECE_BYTES, all_cores=True)
     merge.save(*next(parts))
@@ -70,3 +72,12 @@ def test_a_merge_on_all_cores_gives_up_when_another_writer_has_removed_its_input
     assert (merge.over, merge.published, apart.stats().runs) == (True, False, 1)
     assert np.array_equal(apart.score_many(prose(200)), before)
     apart.check()
+
+
+@given(st.lists(st.sampled_from([0, 1, 100, OVERLAP_BYTES, PIECE_BYTES - 1, PIECE_BYTES, 600_000]), min_size=1))
+def test_pieces_do_not_depend_on_the_parts_that_a_run_comes_in(sizes):
+    content = np.random.default_rng(0).integers(0, 256, sum(sizes), np.uint8)
+    cutter, parts = Cutter(1), np.split(content, np.cumsum(sizes)[:-1])
+    pieces = [bytes(piece) for part in parts for _, piece in cutter.cut(part, last=part is parts[-1])]
+    starts = range(0, len(content), PIECE_BYTES)
+    assert pieces == [content[start : start + PIECE_BYTES + OVERLAP_BYTES].tobytes() for start in starts]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 from streamlm.arguments import check_whole
 from streamlm.arrays import Array
 from streamlm.errors import EmptyModelError
-from streamlm.smoothing import DEFAULT_SMOOTHING, parse
+from streamlm.smoothing import DEFAULT_SMOOTHING, Kind, parse
 from streamlm.store.connection import Lease
 from streamlm.store.view import View
 
@@ -40,7 +40,12 @@ def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> 
         check_not_empty(view)
         from streamlm.query import plan as planning  # the compiler loads only when it is needed
 
-        plan = _keep(view, key, planning.Plan(view, estimator, vocabulary_size))
+        plan = planning.Plan(view, estimator, vocabulary_size)
+        if plan.kind == Kind.KATZ:
+            from streamlm.query import katz
+
+            plan.weigh_with(katz.weigher())
+        _keep(view, key, plan)
     return plan
 
 

@@ -1,12 +1,14 @@
 """Katz's back-off weights. Each depends on all of a context's followers, so it is worked out when it is asked for."""
 
+import functools
+
 import numpy as np
 
 from streamlm.arrays import Record
 from streamlm.layout import MIX
-from streamlm.native import inline, load, routine, shift_right, store, wrapping_multiply
+from streamlm.native import c_entry, call_at, inline, load, routine, shift_right, start_of, store, wrapping_multiply
 from streamlm.query.evidence import context_end, enter_context, try_words
-from streamlm.query.plan import TOP_COUNT, Work
+from streamlm.query.plan import TOP_COUNT, Work, open_work
 from streamlm.trie.search import BLOCK
 from streamlm.trie.walk import take
 
@@ -120,9 +122,9 @@ def _start(work: Work, level: int, position: int) -> None:
         katz.taken, katz.taken_below, katz.covered = context.raw_dropped, 0.0, 0
 
 
-@routine
-def weigh_contexts(work: Work, start: int, stop: int) -> None:
-    """Fill `work.katz` for a range of gathered tokens. Their contexts' followers are looked up a block at a time."""
+def _weigh(plan_at: int, desk_at: int, start: int, stop: int) -> int:
+    """The contexts' followers are looked up a block at a time."""
+    work = open_work(plan_at, desk_at)
     for level in range(work.plan[0].order):
         for position in range(start, stop):
             _start(work, level, position)
@@ -143,3 +145,16 @@ def weigh_contexts(work: Work, start: int, stop: int) -> None:
             katz = work.katz[level, position]
             if katz.backoff == _UNKNOWN:
                 katz.backoff = _remember(work, level, position, _BACKOFF, _backoff(work, level, position))
+    return 0
+
+
+@functools.cache
+def weigher() -> tuple[int, object]:
+    """The code that a Katz plan points to. It would be a quarter of what every other estimator has to compile."""
+    return c_entry(_weigh)
+
+
+@inline
+def weigh_contexts(work: Work, start: int, stop: int) -> None:
+    """Fill `work.katz` for a range of gathered tokens."""
+    call_at(work.plan[0].weigher, start_of(work.plan), start_of(work.desk), start, stop)

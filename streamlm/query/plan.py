@@ -23,7 +23,7 @@ from streamlm.trie.search import BLOCK
 TOP_COUNT = KATZ_LIMIT + 1  # counts from here up share a discount
 _MOST_MEMO_BITS = 20
 _PLAN = record(
-    fields("i8", "stamp order runs run_count kind vocabulary memo memo_slots"),
+    fields("i8", "stamp order runs run_count kind vocabulary memo memo_slots weigher"),
     fields("f8", "base"),  # every word's probability before the unigrams have their say
     fields("f8", "unseen_carry"),  # what a context that was never seen does to the probability
     # For a word and for <unk>, which may stand for many: the probability to start from, and its share of the result.
@@ -163,6 +163,10 @@ class Plan:
         )
         self.desk_runs = 1 << (len(self.runs) - 1).bit_length()
         self.spare_desks = _spare_desks.setdefault(self.desk_runs, [])
+
+    def weigh_with(self, code: tuple[int, object]) -> None:
+        """Katz needs this before its first use: see `katz.weigher`."""
+        self._record["weigher"], self._code_owner = code
 
     def borrow_desk(self) -> Desk:
         """Append it to `spare_desks` afterwards."""

@@ -42,9 +42,8 @@ class _MethodDef(ctypes.Structure):
 @functools.cache
 def builtin(function: Callable[[int, int, int], int]) -> Callable[..., Any]:
     """Compile `function(self, arguments, count)`, which returns a new reference, as a built-in function of Python's."""
-    code, owner = c_entry(function)
-    definition = _MethodDef(function.__name__.encode(), code, _FASTCALL, None)
+    definition = _MethodDef(function.__name__.encode(), c_entry(function), _FASTCALL, None)
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     new_builtin = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    # Its `self` keeps the definition and the machine code alive.
-    return cast(Callable[..., Any], new_builtin(ctypes.byref(definition), (definition, owner), None))
+    # Its `self` keeps the definition alive.
+    return cast(Callable[..., Any], new_builtin(ctypes.byref(definition), definition, None))

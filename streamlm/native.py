@@ -23,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 LANES, BYTE_LANES = 8, 16
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_c_entries: list[object] = []
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _IDS, _TEXT = ir.VectorType(_INT32, LANES), ir.VectorType(_BYTE, BYTE_LANES)
 
@@ -38,13 +39,15 @@ def kernel(function: Function) -> Function:
     return cast(Function, _dispatcher(function, nogil=True))
 
 
-def c_entry(function: Callable[..., int]) -> tuple[int, object]:
-    """Likewise for a function of integers that C calls. Returns its address, and the owner of its machine code."""
+@functools.cache
+def c_entry(function: Callable[..., int]) -> int:
+    """Likewise for a function of integers that C calls. Returns its address, which holds for good."""
     dispatcher = _dispatcher(function, no_cfunc_wrapper=False)
+    _c_entries.append(dispatcher)
     signature = (types.int64,) * function.__code__.co_argcount
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), dispatcher
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name))
 
 
 @functools.cache

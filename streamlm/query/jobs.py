@@ -38,14 +38,11 @@ def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> 
     if plan is None:
         estimator = parse(smoothing, view.manifest.settings.order)
         check_not_empty(view)
-        from streamlm.query import plan as planning  # the compiler loads only when it is needed
+        from streamlm.query import katz  # the compiler loads only when it is needed
+        from streamlm.query import plan as planning
 
-        plan = planning.Plan(view, estimator, vocabulary_size)
-        if plan.kind == Kind.KATZ:
-            from streamlm.query import katz
-
-            plan.weigh_with(katz.weigher())
-        _keep(view, key, plan)
+        weigher = katz.weigher() if estimator.kind == Kind.KATZ else 0
+        plan = _keep(view, key, planning.Plan(view, estimator, vocabulary_size, weigher))
     return plan
 
 

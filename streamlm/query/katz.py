@@ -1,7 +1,5 @@
 """Katz's back-off weights. Each depends on all of a context's followers, so it is worked out when it is asked for."""
 
-import functools
-
 import numpy as np
 
 from streamlm.arrays import Record
@@ -148,8 +146,7 @@ def _weigh(plan_at: int, desk_at: int, start: int, stop: int) -> int:
     return 0
 
 
-@functools.cache
-def weigher() -> tuple[int, object]:
+def weigher() -> int:
     """The code that a Katz plan points to. It would be a quarter of what every other estimator has to compile."""
     return c_entry(_weigh)
 

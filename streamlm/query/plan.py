@@ -138,8 +138,10 @@ def _fill_estimator(plan: Record, manifest: Manifest, smoothing: Smoothing, voca
 class Plan:
     """Use it only inside a transaction on its commit."""
 
-    def __init__(self, counts: Counts, smoothing: Smoothing, vocabulary_size: int | None = None) -> None:
-        """With `vocabulary_size`, <unk> stands for as many words as bring V up to that."""
+    def __init__(
+        self, counts: Counts, smoothing: Smoothing, vocabulary_size: int | None = None, weigher: int = 0
+    ) -> None:
+        """With `vocabulary_size`, <unk> stands for as many words as bring V up to that. Katz needs `katz.weigher()`."""
         manifest, self.runs, self.kind = counts.manifest, counts.runs, smoothing.kind
         self.order, padded = (
             manifest.settings.order,
@@ -148,12 +150,13 @@ class Plan:
         if padded < manifest.vocabulary:
             raise UsageError(f"the model's vocabulary is already {manifest.vocabulary:,}; pad to that size or more")
         is_katz = self.kind == Kind.KATZ
+        assert weigher or not is_katz
         slots = 1 << min(manifest.tokens.bit_length(), _MOST_MEMO_BITS) if is_katz else 0
         self._memo, self._record = np.zeros(2 * slots, np.int64), np.zeros(1, _PLAN)
         self.address, plan = address(self._record), self._record[0]
         plan["order"], plan["kind"], plan["vocabulary"] = self.order, self.kind, manifest.vocabulary
         plan["runs"], plan["run_count"], plan["memo"] = address(self.runs), len(self.runs), address(self._memo)
-        plan["memo_slots"], plan["stamp"] = slots, next(_stamps)
+        plan["memo_slots"], plan["weigher"], plan["stamp"] = slots, weigher, next(_stamps)
         # Katz gives all unknown words together their Good-Turing share, however many they are.
         _fill_estimator(plan, manifest, smoothing, manifest.vocabulary if is_katz else padded)
         stands_for = padded - manifest.vocabulary + 1
@@ -163,10 +166,6 @@ class Plan:
         )
         self.desk_runs = 1 << (len(self.runs) - 1).bit_length()
         self.spare_desks = _spare_desks.setdefault(self.desk_runs, [])
-
-    def weigh_with(self, code: tuple[int, object]) -> None:
-        """Katz needs this before its first use: see `katz.weigher`."""
-        self._record["weigher"], self._code_owner = code
 
     def borrow_desk(self) -> Desk:
         """Append it to `spare_desks` afterwards."""

@@ -12,7 +12,18 @@ import numpy as np
 
 from streamlm.arrays import Array, address, fields, record
 from streamlm.layout import LINE_FEED
-from streamlm.native import array_at, inline, kernel, load, load_byte, machine_code, start_of, store
+from streamlm.native import (
+    BYTE_LANES,
+    array_at,
+    bytes_between,
+    inline,
+    kernel,
+    load_byte,
+    machine_code,
+    start_of,
+    store,
+    trailing_zeros,
+)
 from streamlm.text.utf8 import code_point
 
 # The table ends with the first two planes. Its last entry stands for all later characters, which are rare.
@@ -23,7 +34,6 @@ _STAYS, _MAY_JOIN, _DOUBTFUL = range(3)
 _CHARACTER = record(fields("u1", "kind rank last_rank"), fields("u4", "joins"))
 _JOINING_JAMO = slice(0x1161, 0x11C3)  # Hangul composes by rule, and not by listed pairs
 _HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)  # newer Pythons list their parts all the same
-_HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 
 
 @functools.cache
@@ -58,14 +68,26 @@ def table_address(*, make: bool = True) -> int:
 
 
 @inline
+def _plain_until(at: int, stop: int) -> int:
+    """Pass over characters below U+0300 and from U+0400 to U+047F, which never change. Needs BYTE_LANES bytes."""
+    last = stop - BYTE_LANES
+    while True:
+        at = min(at, last)
+        others = bytes_between(at, 0xCC, 0xCF) | bytes_between(at, 0xD2, 0xFF)
+        if others or at == last:
+            return at + trailing_zeros(others | 1 << BYTE_LANES)
+        at += BYTE_LANES
+
+
+@inline
 def next_doubt(table_at: int, at: int, stop: int) -> int:
     """The address of the first character that NFC might change, move or join, or else `stop`."""
     characters = array_at(table_at, (_LAST + 1,), _CHARACTER)
-    starter = rank = 0
+    starter, rank, is_plain = 0, 0, True
     while at < stop:
-        if at + 8 <= stop and not load(at) & _HIGH_BITS:
-            starter, rank, at = load_byte(at + 7), 0, at + 8
-            continue
+        if is_plain and at + BYTE_LANES <= stop:
+            at = max(_plain_until(at, stop) - 1, at)
+            at -= load_byte(at) & 0xC0 == 0x80  # the last plain character, which the next one might join
         point, after = code_point(at)
         this = characters[min(point, _LAST)]
         if this.kind:
@@ -76,6 +98,7 @@ def next_doubt(table_at: int, at: int, stop: int) -> int:
         if (this.rank > 0) & (this.rank < rank):
             return at
         starter, rank, at = starter if this.rank else point, this.rank, after
+        is_plain = point < 0x300 or 0x400 <= point < 0x480
     return stop
 
 

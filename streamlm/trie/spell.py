@@ -10,6 +10,7 @@ from streamlm.trie.search import BLOCK, aim, match
 
 _TAB, _SPACE, _MINUS, _POINT, _ZERO = b"\t -.0"
 _DECIMALS = 6
+_SCALE = 10**_DECIMALS
 _NUMBERS_BYTES = 96  # more than the numbers of one row take
 _NO_FLOATS, _NO_COUNTS = np.empty(0), np.empty(0, np.int64)
 KEY_BYTES = 7
@@ -82,7 +83,7 @@ def _spell(
         if output.size + size + _NUMBERS_BYTES > room:
             return False
         if column == 0 and len(before):
-            put_number(output, round(before[row] * 10**_DECIMALS), _DECIMALS)
+            put_number(output, round(before[row] * _SCALE), _DECIMALS)
             put(output, _TAB, 1)
         if word <= UNK:
             put(output, BOS_TEXT if word == BOS else EOS_TEXT if word == EOS else UNK_TEXT, 3 + word)
@@ -93,7 +94,7 @@ def _spell(
             continue
         if len(after):
             put(output, _TAB, 1)
-            put_number(output, round(after[row] * 10**_DECIMALS), _DECIMALS)
+            put_number(output, round(after[row] * _SCALE), _DECIMALS)
         if len(counts):
             put(output, _TAB, 1)
             put_number(output, counts[row], 0)

@@ -39,6 +39,12 @@ def test_any_text_becomes_its_nfc(text):
     assert normalized(text.encode()).decode() == nfc(text)
 
 
+def test_a_mark_at_any_place_in_latin_or_cyrillic():
+    words = "a" * 40, "\u00e2" * 20, "\u0438" * 20, "e\u0438\u00fc" * 10
+    check([word[:at] + mark + word[at:] for word in words for at in range(len(word)) for mark in "\u0301\u0306\u0323"])
+    check([chr(point) * 20 + mark + " " * 20 for point in range(0x20, 0x500) for mark in ("", "\u0301", "\u0323")])
+
+
 def test_every_character_and_every_pair_that_could_compose():
     check([each for each in EVERY if unicodedata.category(each) not in ("Cn", "Co", "Cc")])
     starters = {start for each in COMPOSED if nfc(each) == each for start in (each, nfd(each)[0])}

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -224,21 +223,37 @@ def _type_array_at(_: Any, at: Any, shape: Any, dtype: Any) -> Any:
 array_at: Callable[[int, tuple[int, ...], Any], Records] = intrinsic(_type_array_at)
 
 
-@inline
-def item(array: Records, index: int) -> Record:
-    """`array[index]` without Numba's look at whether the index is negative."""
-    return array[np.uint64(index)]
+def _on_item(emit: Callable[..., Any], *, clamps: bool = False, gives_item: bool = True) -> Callable[..., Any]:
+    """An intrinsic over an array of one dimension and an index. A helper would be compiled for each kind of array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, index = signature.args[0], arguments[1]
+        array = context.make_array(kind)(context, builder, arguments[0])
+        if clamps:
+            last = builder.sub(array.nitems, _INT64(1))
+            index = builder.select(builder.icmp_signed("<", index, last), index, last)
+        return emit(context, builder, kind, cgutils.get_item_pointer(context, builder, kind, array, [index]))
+
+    def typer(_: Any, array: Any, index: Any) -> Any:
+        return (array.dtype if gives_item else types.void)(array, types.int64), generate
+
+    return cast(Callable[..., Any], intrinsic(typer))
 
 
-@inline
-def peek(array: Records, index: int) -> Record:
-    """For looking ahead: the last item stands in for those past the end."""
-    return item(array, min(index, len(array) - 1))
+def _emit_item(context: Any, builder: Any, kind: Any, pointer: Any) -> Any:
+    return context.unpack_value(builder, kind.dtype, pointer, align=1)
 
 
-@inline
-def prefetch_item(array: Records, index: int) -> None:
-    prefetch_to_keep(start_of(array) + index * array.itemsize)
+def _emit_prefetch_item(context: Any, builder: Any, _: Any, pointer: Any) -> Any:
+    _emit_prefetch(3, builder, builder.ptrtoint(pointer, _INT64))
+    return context.get_dummy_value()
+
+
+# item(array, index) is `array[index]` without Numba's look at whether the index is negative.
+item: Callable[[Records, int], Record] = _on_item(_emit_item)
+# peek(array, index) is for looking ahead: the last item stands in for those past the end.
+peek: Callable[[Records, int], Record] = _on_item(_emit_item, clamps=True)
+prefetch_item: Callable[[Records, int], None] = _on_item(_emit_prefetch_item, gives_item=False)
 
 
 @inline

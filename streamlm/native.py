@@ -1,4 +1,4 @@
-"""What kernels are made with: two decorators and a few machine operations.
+"""What kernels are made with: decorators and a few machine operations.
 
 Kernels never allocate. Their callers own every buffer, so compiled code needs neither the GIL nor reference counts.
 Integers are int64 throughout, because Numba turns a mix of int64 and uint64 into a float.
@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 LANES, BYTE_LANES = 8, 16
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_c_entries: list[object] = []
+_c_entries: list[object] = []  # so that their machine code stays
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _IDS, _TEXT = ir.VectorType(_INT32, LANES), ir.VectorType(_BYTE, BYTE_LANES)
 

@@ -3,14 +3,7 @@
 import numpy as np
 
 from streamlm.arrays import Record, Records
-from streamlm.native import (
-    clear,
-    copy_bytes,
-    inline,
-    item,
-    routine,
-    start_of,
-)
+from streamlm.native import clear, copy_bytes, inline, item, routine, start_of
 from streamlm.query.facts import clear_factors, read_factors, read_raw_totals
 from streamlm.query.frequent import learn_unknown, recall, remember, word_evidence, word_node, word_totals
 from streamlm.query.plan import Work
@@ -19,7 +12,7 @@ from streamlm.trie.search import BLOCK, aim, aim_in, match, match_in
 from streamlm.trie.shapes import shape_of
 from streamlm.trie.walk import open_all
 
-_NO_WORD = -1
+_LINE_END = -1
 
 
 @inline
@@ -81,7 +74,7 @@ def _start_evidence(work: Work, tokens: Records) -> None:
         copy_bytes(start_of(evidence[level]), start_of(evidence[1]), len(tokens) * evidence.itemsize)
     for position in range(len(tokens)):
         word, unigram = word_evidence(work.words[position]), evidence[0, position]
-        unigram.raw, unigram.adjusted, next_words[position] = word.raw, word.adjusted, _NO_WORD
+        unigram.raw, unigram.adjusted, next_words[position] = word.raw, word.adjusted, _LINE_END
         if position + 1 < len(tokens) and tokens[position + 1].place:
             bigram = evidence[1, position + 1]
             bigram.scale, bigram.carry, next_words[position] = word.scale, word.carry, tokens[position + 1].id

@@ -64,7 +64,7 @@ class Work(NamedTuple):
     nodes: Array  # by [position, run, level]: the end of the node of the n-gram that ends there, if above 0
     cursors: Records  # two rows, with one for each run
     words: Array  # by position: the address of what is known of its word
-    contexts: Records
+    contexts: Records  # those that are being fetched
     next_words: Array  # by position, the id of the next token in its line or -1; the first row is all -1
 
 

@@ -1,13 +1,14 @@
 """Work on other threads. Kernels release the GIL, so threads are enough to keep other cores busy."""
 
 import contextlib
+import functools
 import itertools
 import os
 import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -64,14 +65,20 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Ge
     if len(first) < 2 or workers == 1:
         yield from map(function, itertools.chain(first, rest))
         return
-    pending: deque[Future[Result]] = deque()
+    pending: deque[Callable[[], Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in itertools.chain(first, rest):
-            pending.append(pool.submit(function, item))
+            try:
+                pending.append(pool.submit(function, item).result)
+            except RuntimeError as error:
+                # Pools refuse work once the main thread has ended, but other threads and `atexit` handlers go on.
+                if "shutdown" not in str(error):
+                    raise
+                pending.append(functools.partial(function, item))
             if len(pending) > 2 * workers:
-                yield pending.popleft().result()
+                yield pending.popleft()()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()()
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from streamlm.store.pieces import Cutter
 from streamlm.trie.merge import ALL_WORDS, Merge
 from streamlm.trie.node import NO_WORD
 from streamlm.trie.walk import Walk
-from support import add_as_runs, prose
+from support import add_as_runs, prose, python
 
 
 @pytest.fixture
@@ -81,3 +81,24 @@ def test_pieces_do_not_depend_on_the_parts_that_a_run_comes_in(sizes):
     pieces = [bytes(piece) for part in parts for _, piece in cutter.cut(part, last=part is parts[-1])]
     starts = range(0, len(content), PIECE_BYTES)
     assert pieces == [content[start : start + PIECE_BYTES + OVERLAP_BYTES].tobytes() for start in starts]
+
+
+def test_a_merge_on_all_cores_goes_on_after_the_main_thread_has_ended(apart, path):
+    code = f"""
+import sys, threading, streamlm
+from streamlm import threads
+from streamlm.ingest import writer
+
+threads.cores, writer._UNHURRIED_STEP_BYTES = lambda: 2, {PIECE_BYTES}
+model = streamlm.open(sys.argv[1], write=True)
+model.add("a b")
+
+def compact():
+    threading.main_thread().join()
+    model.compact()
+
+threading.Thread(target=compact).start()
+"""
+    assert python(code, path).wait(120) == 0
+    assert apart.stats().runs == 1
+    apart.check()

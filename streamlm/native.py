@@ -150,8 +150,7 @@ bytes_between: Callable[[int, int, int], int] = _operation(types.int64, 3, _emit
 prefetch: Callable[[int], None] = _operation(types.void, 1, functools.partial(_emit_prefetch, 0))
 prefetch_to_keep: Callable[[int], None] = _operation(types.void, 1, functools.partial(_emit_prefetch, 3))
 shift_right: Callable[[int, int], int] = _operation(types.int64, 2, lambda b, value, bits: b.lshr(value, bits))
-# Numba's `+` and `*` tell LLVM that they never overflow.
-wrapping_add: Callable[[int, int], int] = _operation(types.int64, 2, lambda b, x, y: b.add(x, y))
+# Numba's `*` tells LLVM that it never overflows.
 wrapping_multiply: Callable[[int, int], int] = _operation(types.int64, 2, lambda b, x, y: b.mul(x, y))
 trailing_zeros: Callable[[int], int] = _operation(types.int64, 1, lambda b, value: b.cttz(value, cgutils.false_bit))
 leading_zeros: Callable[[int], int] = _operation(types.int64, 1, lambda b, value: b.ctlz(value, cgutils.false_bit))

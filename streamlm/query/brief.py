@@ -4,12 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from streamlm.arrays import Array
 from streamlm.layout import BOS, EXACT, UNK
 from streamlm.query.scorer import Scorer, Workspace
-from streamlm.query.scoring import LINE
 from streamlm.trie.tokens import PADDING, most_tokens
 
 Answer = TypeVar("Answer")
@@ -22,7 +19,6 @@ class _Columns(Workspace):
 
     def __init__(self, size: int, lines: int) -> None:
         super().__init__(most_tokens(size, lines), lines)
-        self.line_bytes: Any = self.lines.view(np.uint8).data
         self.known: Any = self.tokens["known"].data
         self.ends: Any = self.line_ends.data
         self.ids: Any = self.tokens["id"].data
@@ -48,10 +44,6 @@ def _last_probability(out: _Columns) -> tuple[int, float]:
 def _full_scores(out: _Columns) -> list[tuple[float, int, bool]]:
     log10, tokens = math.log10, zip(out.ids[: out.ends[0]], out.probabilities, out.matched, strict=False)
     return [(log10(p) if p else -math.inf, matched, word == UNK) for word, p, matched in tokens if word != BOS]
-
-
-def _sums(out: _Columns) -> Array:
-    return np.frombuffer(out.line_bytes[: out.line_count * LINE.itemsize].tobytes(), LINE)
 
 
 _spare_columns: list[_Columns] = []
@@ -89,4 +81,4 @@ class BriefScorer(Scorer):
         return self._answer(line, ends, _full_scores)
 
     def sums(self, text: bytes, ends: int) -> Array:
-        return super().sums(text, ends) if len(text) > _BRIEF_BYTES else self._answer(text, ends, _sums)
+        return super().sums(text, ends) if len(text) > _BRIEF_BYTES else self._answer(text, ends, _Columns.copy_lines)

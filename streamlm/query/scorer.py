@@ -51,11 +51,15 @@ class Workspace:
         self.line_ends, self.lines = np.empty(lines, np.int32), np.empty(lines, LINE)
         buffers = {name: address(getattr(self, name)) for name in ("tokens", "scored", "line_ends", "lines")}
         self.values = {"capacity": tokens, **buffers, **others}
-        self.request = _Request(self.values)
+        self.request, self._line_bytes = _Request(self.values), self.lines.view(np.uint8).data
 
     @property
     def line_count(self) -> int:
         return self.request.numbers[_LINE_COUNT]
+
+    def copy_lines(self) -> Array:
+        """NumPy's own copy of a few records takes several times as long."""
+        return np.frombuffer(self._line_bytes[: self.line_count * LINE.itemsize].tobytes(), LINE)
 
     def trim(self) -> None:
         """Cut the buffers down to what was filled."""
@@ -88,7 +92,6 @@ class _ForBareLines(Workspace):
         tokens = most_tokens(ROOM_BYTES, min(lines, STRETCH_BYTES))
         buffers = {"spans": address(self._spans), "room": address(self._room)}
         super().__init__(tokens, lines, b"", sums_only=True, **buffers, **objects)
-        self.line_bytes = self.lines.view(np.uint8).data
 
 
 _spare_workspaces: list[_ForBareLines] = []
@@ -134,8 +137,7 @@ class Scorer:
         except IndexError:
             out = _ForBareLines(_MOST_BARE_LINES)
         out.request.numbers[_CHARACTERS] = table_address(make=False)
-        is_refused = math.isnan(self._fill(out, tuple(lines), ends))
-        sums = None if is_refused else np.frombuffer(out.line_bytes[: out.line_count * LINE.itemsize].tobytes(), LINE)
+        sums = None if math.isnan(self._fill(out, tuple(lines), ends)) else out.copy_lines()
         _spare_workspaces.append(out)
         return sums
 

@@ -63,7 +63,7 @@ class Parser:
 
     def parse(self, text: str, first_line: int, final: bool) -> Parsed:
         """Read lines that each end with LF. A record that is skipped has an empty text."""
-        return Parsed(text, line_count(text.encode()))
+        return Parsed(text, line_count(text.encode(errors="surrogatepass")))
 
     def gives_up_on(self, text: str) -> bool:
         """A live source's lines have long been no whole record. Is the first one broken, by the look of the rest?"""

@@ -7,6 +7,7 @@ import math
 import os
 import threading
 import time
+import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -26,6 +27,8 @@ Lease = list[Callable[..., Any]]
 _SNAPSHOT_WAIT_SECONDS = 10.0
 _FORK_WAIT_SECONDS = 0.05
 _NO_COMMIT = -1
+# py-lmdb's C extension begins and ends a read transaction without letting other threads run. Its CFFI form does not.
+_KEEPS_GIL = isinstance(lmdb.Transaction.id, types.MethodDescriptorType)
 
 _connections: set["Connection"] = set()
 _connections_lock = threading.RLock()
@@ -204,6 +207,8 @@ class Connection:
 
     def lease(self, pin: object = None) -> Lease:
         """For the newest commit, or a pinned one. Call this inside a job."""
+        if not _KEEPS_GIL:
+            return []
         if pin is None:
             return self._lease
         held = self._pins.get(pin)

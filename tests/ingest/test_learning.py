@@ -111,3 +111,9 @@ def test_words_on_both_sides_of_a_one_byte_size(path):
         model.compact()
         assert_same(model, Reference(text, 2))
         assert model.vocab()[0].word == "x" * 255
+
+
+def test_a_codec_that_gives_a_lone_surrogate(model, tmp_path):
+    (tmp_path / "text.txt").write_bytes(b"fine\na +2AA- b\n")
+    with pytest.raises(streamlm.InputError, match=r"line 2.*surrogate"):
+        model.ingest(tmp_path / "text.txt", encoding="utf-7")

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamlm.arrays import Array, Record, Records, fields, record
 from streamlm.layout import EXACT
-from streamlm.native import inline, load_part, routine
+from streamlm.native import inline, item, load_part, routine
 from streamlm.threads import in_parallel
 from streamlm.trie.count import split_lines
 from streamlm.trie.join import identified, separate
@@ -77,25 +77,29 @@ def keeps_its_ids(addend: Addend, follower: Record) -> bool:
 
 @routine
 def _list_followers(addend: Addend, depth: int, at: int, end: int) -> None:
-    level, followers, node, below = addend.levels[depth], addend.followers, addend.cursors[:1], addend.cursors[1:]
-    start = stop = addend.levels[depth - 1].stop + 1 if depth else 0
+    level, followers, node, below = item(addend.levels, depth), addend.followers, addend.cursors[:1], addend.cursors[1:]
+    start = stop = item(addend.levels, depth - 1).stop + 1 if depth else 0
     if end:
         node[0].pieces, node[0].at, node[0].end = addend.pieces, at, end
         open_all(node)
-        while take(node, followers[stop], below):
-            word, raw, adjusted = _id_for(addend, followers[stop].word), followers[stop].raw, followers[stop].adjusted
+        while take(node, item(followers, stop), below):
+            word, raw, adjusted = (
+                _id_for(addend, item(followers, stop).word),
+                item(followers, stop).raw,
+                item(followers, stop).adjusted,
+            )
             # A count of 0 is a forgotten word's, or that of a closed vocabulary's word that was never seen.
             if raw == 0 or (depth == 0 and not addend.first_word <= word < addend.stop_word):
                 continue
             place = stop
-            while place > start and followers[place - 1].word > word:
-                followers[place] = followers[place - 1]
+            while place > start and item(followers, place - 1).word > word:
+                followers[place] = item(followers, place - 1)
                 place -= 1
-            follower = followers[place]
+            follower = item(followers, place)
             follower.word, follower.raw, follower.adjusted = word, raw, adjusted
             follower.at, follower.end = below[0].at, below[0].end
             stop += 1
-    level.next, level.stop, followers[stop].word = start, stop, NO_WORD
+    level.next, level.stop, item(followers, stop).word = start, stop, NO_WORD
 
 
 @inline
@@ -106,12 +110,12 @@ def open_root(addend: Addend) -> None:
 @inline
 def upcoming(addend: Addend, depth: int) -> Record:
     """The next follower of the node at a depth. Past the last, its word is NO_WORD."""
-    return addend.followers[addend.levels[depth].next]
+    return item(addend.followers, item(addend.levels, depth).next)
 
 
 @inline
 def pass_over(addend: Addend, depth: int) -> None:
-    addend.levels[depth].next += 1
+    item(addend.levels, depth).next += 1
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 from streamlm.arrays import Array, Record, Records, address, fields, record
 from streamlm.layout import ADJUSTED_TALLY, BOS, FIRST_WORD, PIECE_BYTES, RAW_TALLY, TALLY_TOP
 from streamlm.limits import MAX_LINE_BYTES
-from streamlm.native import inline, kernel, routine
+from streamlm.native import inline, item, kernel, routine
 from streamlm.trie.addend import Addend, descend, descend_without, keeps_its_ids, open_root, pass_over, upcoming
 from streamlm.trie.encode import recount
 from streamlm.trie.node import (
@@ -73,8 +73,8 @@ def _write_stub(output: Record, frame: Record, stack: Records) -> None:
 @inline
 def _add(adding: Adding, depth: int, frame: Record, held: Records, stack: Records, below: Records) -> int:
     """Put the sum for the addend's next follower on the stack. Returns how many runs have that follower too."""
-    follower, tallies = upcoming(adding.addend, depth), adding.tallies[depth]
-    entry, old = stack[frame.stop], stack[frame.stop + 1]
+    follower, tallies = upcoming(adding.addend, depth), adding.tallies[np.uint64(depth)]
+    entry, old = item(stack, frame.stop), item(stack, frame.stop + 1)
     old.raw = old.adjusted = holders = shared = 0
     if next_word(held) == follower.word:
         holders, shared = take(held, old, below), take_shared(adding.overlap, depth)
@@ -124,8 +124,8 @@ def _advance(
     if adding is not None and output.size == 0:
         open_root(adding.addend)
     while output.size < until:
-        frame, below = frames[depth], cursors[depth + 1]
-        entry, held = stack[frame.stop], cursors[depth][: frame.cursors]
+        frame, below = item(frames, depth), cursors[np.uint64(depth + 1)]
+        entry, held = item(stack, frame.stop), cursors[np.uint64(depth)][: frame.cursors]
         if depth == 0 and next_word(held) >= state.stop_word:
             depth = FINISHED
             break
@@ -143,7 +143,7 @@ def _advance(
                     state.spelling_pieces, state.spelling_start, state.spelling_end = addend.pieces, end, follower.end
                     skip_spellings(below[:holders])
                 depth += 1
-                _enter(frames[depth], below[:holders], frame.stop)
+                _enter(item(frames, depth), below[:holders], frame.stop)
                 continue
         holders = take(held, entry, below)
         if holders == 0:
@@ -153,7 +153,7 @@ def _advance(
                 break
             if depth == 0:
                 copy_out(output, state.spelling_pieces, state.spelling_start, state.spelling_end)
-            stack[frame.start - 1].child = output.size
+            item(stack, frame.start - 1).child = output.size
             continue
         if adding is not None and not adding.whole:
             continue
@@ -179,7 +179,7 @@ def _advance(
         if adding is not None:
             descend_without(adding.addend, depth)
         depth += 1
-        _enter(frames[depth], below[:holders], frame.stop)
+        _enter(item(frames, depth), below[:holders], frame.stop)
     state.depth = depth
 
 

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from streamlm.arrays import Array, Records, address, fields, record
-from streamlm.native import array_at, choose, inline, kernel
+from streamlm.native import array_at, choose, inline, item, kernel
 from streamlm.threads import cores, in_parallel
 from streamlm.trie.addend import Addend, descend, open_root, pass_over, shares, upcoming
 from streamlm.trie.node import CURSOR, ENTRY, NO_WORD, TOTALS_FIELDS
@@ -35,8 +35,8 @@ def _find(depth: int, addend: Addend, frames: Records, cursors: Records, entries
         depth, frames[0].cursors = 0, cursors.shape[1]
         enter(cursors[0], frames[0])
         open_root(addend)
-    while depth != FINISHED and frames[depth].rows < rows.shape[1]:
-        frame, below, follower = frames[depth], cursors[depth + 1], upcoming(addend, depth)
+    while depth != FINISHED and item(frames, depth).rows < rows.shape[1]:
+        frame, below, follower = item(frames, depth), cursors[depth + 1], upcoming(addend, depth)
         held = cursors[depth][: frame.cursors]
         word = next_word(held)
         if max(word, follower.word) == NO_WORD:
@@ -48,15 +48,15 @@ def _find(depth: int, addend: Addend, frames: Records, cursors: Records, entries
         if word != follower.word:
             continue
         row = rows[depth, frame.rows]
-        row.word, row.first_child = word, frames[depth + 1].written + frames[depth + 1].rows
+        row.word, row.first_child = word, item(frames, depth + 1).written + item(frames, depth + 1).rows
         frame.rows += 1
         if depth + 1 < len(rows):
             if depth == 0:
                 skip_spellings(below[:holders])
             descend(addend, depth, follower)
             depth += 1
-            frames[depth].cursors = holders
-            enter(below[:holders], frames[depth])
+            item(frames, depth).cursors = holders
+            enter(below[:holders], item(frames, depth))
     return depth
 
 

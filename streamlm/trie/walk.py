@@ -6,7 +6,7 @@ import numpy as np
 
 from streamlm.arrays import Array, Record, Records, fields, record
 from streamlm.layout import BOS, EOS, FIRST_WORD
-from streamlm.native import inline, kernel, routine
+from streamlm.native import inline, item, kernel, routine
 from streamlm.trie.node import (
     COUNTS,
     CURSOR,
@@ -40,7 +40,7 @@ def open_all(cursors: Records) -> None:
         cursor.index, cursor.word = next_follower(cursor, 0, NO_WORD)
 
 
-@routine
+@inline
 def enter(cursors: Records, totals: Record) -> None:
     """`open_all`, and read the context's totals."""
     open_all(cursors)
@@ -84,7 +84,7 @@ def take(cursors: Records, entry: Record, below: Records) -> int:
         if cursor.word == word:
             entry.word = word
             entry.raw, entry.adjusted, end = read_entry(cursor, cursor.index)
-            subtree = below[holders]
+            subtree = item(below, holders)
             subtree.pieces, subtree.at, subtree.end = cursor.pieces, cursor.at, end
             holders += 1
             cursor.at = end

@@ -35,6 +35,8 @@ _PIECES_VERIFIED_PER_STEP = 256
 _IDLE_DRAFT_SECONDS = 60.0
 
 Pieces = list[tuple[bytes, Bytes]]
+# Calls a job while some runs can be read.
+Guard = Callable[[Callable[[], Any]], Any]
 
 
 def free_runs(manifest: Manifest) -> Sequence[Run]:
@@ -143,20 +145,25 @@ def _remaining(merge: Merge, size: int) -> Iterator[tuple[Array, bool]]:
         yield merge.advance(size), merge.finished
 
 
-class _StoredMerge(Merge):
-    """Each call is a transaction. It has tables of pieces of its own, so any thread can advance it."""
-
-    def __init__(self, read: Callable[..., Any], runs: Sequence[Run], order: int, words: range) -> None:
-        self._read, self._inputs = read, Inputs(runs)
-        read(self._located, functools.partial(super().__init__, self._inputs.records, order, words=words))
-
-    def _located(self, view: View, job: Callable[[], Result]) -> Result:
-        self._inputs.locate(view)
-        return job()
+class GuardedMerge(Merge):
+    def __init__(self, guard: Guard, runs: Array, order: int, **options: Any) -> None:
+        self._guard = guard
+        guard(functools.partial(super().__init__, runs, order, **options))
 
     def advance(self, size: int) -> Array:
-        content: Array = self._read(self._located, functools.partial(super().advance, size))
+        content: Array = self._guard(functools.partial(super().advance, size))
         return content
+
+
+def _stored_merge(read: Callable[..., Any], runs: Sequence[Run], order: int, words: range) -> Merge:
+    """Each call is a transaction. It has tables of pieces of its own, so any thread can advance it."""
+    inputs = Inputs(runs)
+
+    def located(view: View, job: Callable[[], Any]) -> Any:
+        inputs.locate(view)
+        return job()
+
+    return GuardedMerge(functools.partial(read, located), inputs.records, order, words=words)
 
 
 class _DroppedError(Exception):
@@ -190,7 +197,7 @@ class LongMerge(Drafting):
     def _contents(self, size: int, all_cores: bool) -> Iterator[tuple[Array, bool]]:
         while not self._read(self._unverified.verify, _PIECES_VERIFIED_PER_STEP):
             yield np.empty(0, np.uint8), False
-        make = functools.partial(_StoredMerge, self._read, self._runs, self._order)
+        make = functools.partial(_stored_merge, self._read, self._runs, self._order)
         if all_cores and not self._begun:
             yield from on_all_cores(make, self.input_bytes, size)
         else:

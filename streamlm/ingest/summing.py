@@ -5,23 +5,22 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from streamlm.arrays import Array
 from streamlm.ingest.counting import enlarged
+from streamlm.ingest.merging import Guard, GuardedMerge, on_all_cores
 from streamlm.ingest.windows import Read
 from streamlm.layout import OVERLAP_BYTES
 from streamlm.store.manifest import Manifest
-from streamlm.trie.addend import addend_for
+from streamlm.trie.addend import addend_for, share
 from streamlm.trie.loose import LooseRun, records
 from streamlm.trie.merge import Adding, Merge
+from streamlm.trie.node import NO_WORD
 from streamlm.trie.overlap import Overlap
 
 PART_BYTES = 16 << 20
-# Calls a job while some runs can be read.
-Guard = Callable[[Callable[[], Any]], Any]
 
 
 @dataclass
@@ -68,8 +67,16 @@ class Sum:
         """The bytes of the run that goes on top of the base's, or with `whole` of the one that replaces them."""
         self.manifest()  # refuses a sum that is past a limit
         overlap = Overlap(self._addend, self._base.runs, self._order, self._folder, self._guard)
-        adding = Adding(self._addend, overlap.places, self._tallies, whole)
-        yield from parts_of(lambda: Merge(self._base.runs, self._order, adding=adding), self._guard)
+        changes = np.zeros_like(self._tallies)
+
+        def make(words: range) -> Merge:
+            tallies = changes if words.stop > NO_WORD else np.zeros_like(changes)  # the root's merge gathers them all
+            adding = Adding(share(self._addend, words), overlap.places(words.start), tallies, whole)
+            return GuardedMerge(self._guard, self._base.runs, self._order, adding=adding, words=words)
+
+        size = self.size + (int(self._base.runs["size"].sum()) if whole else 0)
+        yield from (part for part, _ in on_all_cores(make, size, PART_BYTES))
+        self._tallies += changes
         self._tallies[:, :, 0] = 0
 
     def manifest(self) -> Manifest:

@@ -17,7 +17,7 @@ from streamlm.trie.node import CURSOR, NO_WORD, locate, spelling_of
 from streamlm.trie.shapes import ID_BYTES
 from streamlm.trie.spell import spell_rows
 from streamlm.trie.tokens import PADDING
-from streamlm.trie.walk import Walk, open_all, take, word_ranges
+from streamlm.trie.walk import Walk, open_all, seek, take
 
 # Its subtree is the bytes from `at` to `end`.
 _FOLLOWER = record(fields("i8", "word raw adjusted at end"))
@@ -37,6 +37,7 @@ class Addend(NamedTuple):
     sieve: Array  # by an id's low bits, whether it may be among them
     first_word: int  # it reads the n-grams that start with ids from this one to before `stop_word`
     stop_word: int
+    furthest_move: int  # of an id
     cursors: Records
     levels: Records
     followers: Records
@@ -82,7 +83,10 @@ def _list_followers(addend: Addend, depth: int, at: int, end: int) -> None:
     if end:
         node[0].pieces, node[0].at, node[0].end = addend.pieces, at, end
         open_all(node)
-        while take(node, item(followers, stop), below):
+        if depth == 0:
+            seek(node[0], addend.first_word - addend.furthest_move)
+        last = NO_WORD if depth else addend.stop_word + addend.furthest_move
+        while node[0].word < last and take(node, item(followers, stop), below):
             word, raw, adjusted = (
                 _id_for(addend, item(followers, stop).word),
                 item(followers, stop).raw,
@@ -151,8 +155,10 @@ def addend_for(run: Array, runs: Array, order: int) -> Addend:
     old_ids, new_ids = np.append(own[moves].astype(np.int64), NO_WORD), given[moves].astype(np.int64)
     sieve = np.zeros(1 << (_SIEVE_SLOTS_PER_WORD * len(old_ids) - 1).bit_length(), np.uint8)
     sieve[old_ids[:-1] & len(sieve) - 1] = 1
-    pieces, size = run[0].item()
-    return Addend(pieces, size, len(own), len(new), old_ids, new_ids, sieve, 0, NO_WORD, **_scratch(len(own), order))
+    (pieces, size), furthest = run[0].item(), int(np.abs(new_ids - old_ids[:-1]).max(initial=0))
+    return Addend(
+        pieces, size, len(own), len(new), old_ids, new_ids, sieve, 0, NO_WORD, furthest, **_scratch(len(own), order)
+    )
 
 
 def _scratch(words: int, order: int) -> dict[str, Any]:
@@ -160,10 +166,7 @@ def _scratch(words: int, order: int) -> dict[str, Any]:
     return {"cursors": np.empty(2, CURSOR), "levels": np.empty(order + 1, _LEVEL), "followers": followers}
 
 
-def shares(addend: Addend, count: int) -> list[Addend]:
-    """The addend cut by first word, for threads to read at once."""
-    order = len(addend.levels) - 1
-    return [
-        addend._replace(first_word=words.start, stop_word=words.stop, **_scratch(addend.words, order))
-        for words in word_ranges(count)
-    ]
+def share(addend: Addend, words: range) -> Addend:
+    """The addend's n-grams that start with some words, for one thread to read."""
+    scratch = _scratch(addend.words, len(addend.levels) - 1)
+    return addend._replace(first_word=words.start, stop_word=words.stop, **scratch)

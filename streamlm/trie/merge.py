@@ -35,7 +35,8 @@ from streamlm.trie.walk import FINISHED, enter, next_word, seek, skip_spellings,
 # A node on the path from the root, with its entries so far on the stack and one cursor for each run that has it.
 _FRAME = record(fields("i8", "start stop cursors"), TOTALS_FIELDS)
 _PROGRESS = record(
-    fields("i8", "depth spelling_pieces spelling_start spelling_end stop_word least"), fields("?", "drops_words")
+    fields("i8", "depth spelling_pieces spelling_start spelling_end stop_word least"),
+    fields("?", "drops_words is_begun"),
 )
 # A larger subtree is walked and not copied, so that a step can end inside it.
 _COPY_BYTES = PIECE_BYTES
@@ -45,7 +46,7 @@ ALL_WORDS = range(NO_WORD + 1)  # the root comes last, as NO_WORD
 class Adding(NamedTuple):
     addend: Addend
     overlap: Array  # `Overlap.places`
-    tallies: Array  # the addend's counts of counts, which become the change in the model's
+    tallies: Array  # takes the change in the model's counts of counts, less the addend's own
     whole: bool  # if not, the result has only the addend's n-grams, and goes on top of the runs
 
 
@@ -121,14 +122,12 @@ def _advance(
     """Merge until the output reaches offset `until`, or is complete."""
     state, output = states[0], outputs[0]
     depth = state.depth
-    if adding is not None and output.size == 0:
+    if adding is not None and not state.is_begun:
         open_root(adding.addend)
+    state.is_begun = True
     while output.size < until:
         frame, below = item(frames, depth), cursors[np.uint64(depth + 1)]
         entry, held = item(stack, frame.stop), cursors[np.uint64(depth)][: frame.cursors]
-        if depth == 0 and next_word(held) >= state.stop_word:
-            depth = FINISHED
-            break
         if adding is not None:
             addend = adding.addend
             follower = upcoming(addend, depth)
@@ -145,6 +144,9 @@ def _advance(
                 depth += 1
                 _enter(item(frames, depth), below[:holders], frame.stop)
                 continue
+        if depth == 0 and next_word(held) >= state.stop_word:
+            depth = FINISHED
+            break
         holders = take(held, entry, below)
         if holders == 0:
             write_node(output, stack[frame.start : frame.stop], frame)
@@ -202,15 +204,16 @@ class Merge:
         A merge of all runs can drop the n-grams with a count below `least`: unigrams only with `drops_words`. If
         `least` is above 1, `kept` counts the others by order.
 
-        A merge that does neither can be held to the subtrees of some `words`.
+        A merge that drops nothing can be held to the subtrees of some `words`.
         """
-        self._state = np.array([(0, 0, 0, 0, words.stop, least, drops_words)], _PROGRESS)
+        self._state = np.array([(0, 0, 0, 0, words.stop, least, drops_words, False)], _PROGRESS)
         self._output = np.zeros(1, OUTPUT)
         self._kept, self._adding = np.zeros(order, np.int64) if kept is None else kept, adding
         self._frames, self._cursors = np.empty(order + 1, _FRAME), np.empty((order + 2, len(runs)), CURSOR)
         widest = _open_roots(runs, words.start, words.stop, self._frames, self._cursors) + (
             adding.addend.words if adding else 0
         )
+        self._first_root = self._frames[0].copy()
         self._stack = np.empty(widest * order + 2, ENTRY)
         # The most that one turn of the loop writes.
         longest_word = min(MAX_LINE_BYTES, int(runs["size"].max(initial=adding.addend.size if adding else 0)))
@@ -228,6 +231,10 @@ class Merge:
         entries["child"] += self._output["size"][0]
         self._frames["stop"][0] += count
         self._output["size"] += earlier._output["size"]
+        if self._adding and earlier._adding:
+            self._adding.tallies[:] += earlier._adding.tallies
+            for name, _ in TOTALS_FIELDS:
+                self._frames[name][0] += earlier._frames[name][0] - earlier._first_root[name]
 
     def advance(self, size: int) -> Array:
         """The next bytes of the merged run: at least `size`, unless they are the last."""

@@ -4,6 +4,7 @@ Raw counts add up, but a continuation count is a number of distinct words: one t
 must be counted once. So for each n-gram of the overlap, this counts the longer ones there that end with it.
 """
 
+import bisect
 import contextlib
 import functools
 import mmap
@@ -17,9 +18,9 @@ import numpy as np
 from streamlm.arrays import Array, Records, address, fields, record
 from streamlm.native import array_at, choose, inline, item, kernel
 from streamlm.threads import cores, in_parallel
-from streamlm.trie.addend import Addend, descend, open_root, pass_over, shares, upcoming
+from streamlm.trie.addend import Addend, descend, open_root, pass_over, share, upcoming
 from streamlm.trie.node import CURSOR, ENTRY, NO_WORD, TOTALS_FIELDS
-from streamlm.trie.walk import FINISHED, UNSTARTED, enter, next_word, skip_spellings, take
+from streamlm.trie.walk import FINISHED, UNSTARTED, enter, next_word, skip_spellings, take, word_ranges
 
 # Each order has a table of these, sorted, with a spare row at the end. `suffix` is a row of the table before.
 _ROW = record(fields("u4", "word shared"), fields("i8", "first_child suffix"))
@@ -119,8 +120,8 @@ class Overlap:
         """`read(job)` calls a job while the runs and the addend can be read."""
         with contextlib.ExitStack() as stack:
             parts: list[tuple[list[IO[bytes]], Addend]] = [
-                ([stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in range(order)], share)
-                for share in shares(addend, cores())
+                ([stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in range(order)], share(addend, words))
+                for words in word_ranges(cores())
             ]
             list(in_parallel(lambda part: _write_tables(*part, runs, read), parts))
             files = parts[0][0]
@@ -132,4 +133,11 @@ class Overlap:
         tables = [np.array([(0, 0, 0, 0), (0, 0, words, 0)], _ROW), *self._tables]
         for level in range(order - 1):
             _link(*tables[level : level + 3])
-        self.places = np.array(list(map(address, self._tables)), np.int64)  # for `take_shared`
+
+    def places(self, first_word: int) -> Array:
+        """For `take_shared`, from the n-grams that start with this id on."""
+        row, places = bisect.bisect_left(self._tables[0]["word"][:-1], first_word), []
+        for table in self._tables:
+            places.append(address(table) + row * _ROW_BYTES)
+            row = int(table["first_child"][row])
+        return np.array(places, np.int64)

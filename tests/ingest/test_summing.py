@@ -19,6 +19,7 @@ from streamlm.settings import Settings
 from streamlm.trie import overlap
 from streamlm.trie.count import count_batch
 from streamlm.trie.loose import LooseRun
+from streamlm.trie.node import NO_WORD
 from support import add_as_runs, assert_same, batches, orders, prose, scratch_model
 
 
@@ -42,7 +43,13 @@ def test_models_of_many_runs_add_up(first, second, third, order, merge):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_words_that_collide_keep_their_own_counts(twins, seed):
+@pytest.mark.parametrize("cut_between_them", [False, True])
+def test_words_that_collide_keep_their_own_counts(monkeypatch, twins, seed, cut_between_them):
+    if cut_between_them:
+        hashes = count_batch(" ".join(pair[0] for pair in twins[:3]).encode() + b"\n", 1).words["id"].tolist()
+        cuts = sorted({0, *hashes, *(each + 1 for each in hashes), NO_WORD})
+        for module in merging, overlap:
+            monkeypatch.setattr(module, "word_ranges", lambda _: list(map(range, cuts, cuts[1:])))
     chance, words = random.Random(seed), [word for pair in twins[:3] for word in pair] + ["a", "b"]
 
     def text():

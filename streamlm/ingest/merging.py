@@ -170,6 +170,17 @@ class _DroppedError(Exception):
     """Another writer has dropped the draft, so the inputs may be gone."""
 
 
+def _read_for(store: Store, draft: int, job: Callable[..., Result], *arguments: Any) -> Result:
+    """Not a method, or a merge and its owner would keep each other's buffers until the collector came round."""
+
+    def guarded(view: View) -> Result:
+        if all(each.id != draft for each in view.manifest.drafts):
+            raise _DroppedError
+        return job(view, *arguments)
+
+    return store.read(guarded)
+
+
 class LongMerge(Drafting):
     """Each step takes a turn of its own to store some pieces, and the last commit swaps the result in."""
 
@@ -181,18 +192,11 @@ class LongMerge(Drafting):
         self.over = self.published = False
         self._begun: Merge | None = None  # by steps on one core
         super().__init__(store, manifest, inputs)
+        self._read = functools.partial(_read_for, store, self.id)
 
     @property
     def output_bytes(self) -> int:
         return self.cutter.size
-
-    def _read(self, job: Callable[..., Result], *arguments: Any) -> Result:
-        def guarded(view: View) -> Result:
-            if not self._stands(view.manifest):
-                raise _DroppedError
-            return job(view, *arguments)
-
-        return self._store.read(guarded)
 
     def _contents(self, size: int, all_cores: bool) -> Iterator[tuple[Array, bool]]:
         while not self._read(self._unverified.verify, _PIECES_VERIFIED_PER_STEP):

@@ -1,3 +1,4 @@
+import gc
 import itertools
 
 import numpy as np
@@ -102,3 +103,16 @@ threading.Thread(target=compact).start()
     assert python(code, path).wait(120) == 0
     assert apart.stats().runs == 1
     apart.check()
+
+
+def test_a_merge_is_freed_without_the_collector(apart):
+    gc.collect()
+    gc.disable()
+    try:
+        merge = started(apart)
+        while not merge.over:
+            merge.save(*next(merge.parts(100_000)))
+        del merge
+        assert not [each for each in gc.get_objects() if isinstance(each, Merge)]
+    finally:
+        gc.enable()

@@ -93,6 +93,10 @@ def sweep(store: Store, commits: int = sys.maxsize) -> bool:
     return True
 
 
+def _stands(draft: int, manifest: Manifest) -> bool:
+    return any(each.id == draft for each in manifest.drafts)
+
+
 class Drafting:
     """A run that is stored over many commits, and that readers ignore until the last. The caller holds the turn."""
 
@@ -106,9 +110,6 @@ class Drafting:
     @property
     def run(self) -> Run:
         return Run(self.id, self.cutter.size)
-
-    def _stands(self, manifest: Manifest) -> bool:
-        return any(draft.id == self.id for draft in manifest.drafts)
 
     def _without_draft(self) -> Manifest:
         manifest = self._store.manifest()
@@ -174,7 +175,7 @@ def _read_for(store: Store, draft: int, job: Callable[..., Result], *arguments: 
     """Not a method, or a merge and its owner would keep each other's buffers until the collector came round."""
 
     def guarded(view: View) -> Result:
-        if all(each.id != draft for each in view.manifest.drafts):
+        if not _stands(draft, view.manifest):
             raise _DroppedError
         return job(view, *arguments)
 
@@ -221,7 +222,7 @@ class LongMerge(Drafting):
 
     def save(self, pieces: Pieces, last: bool) -> None:
         with self._store.turn():
-            if not self._stands(self._store.manifest()):
+            if not _stands(self.id, self._store.manifest()):
                 self.over = True
                 return
             if last:

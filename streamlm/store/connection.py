@@ -10,7 +10,7 @@ import time
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import lmdb
 
@@ -38,6 +38,13 @@ class MovedError(lmdb.Error):
     """A copy has taken the place of the file that is open."""
 
 
+class _Pinned(NamedTuple):
+    txn: lmdb.Transaction
+    view: View
+    environment: lmdb.Environment
+    lease: Lease
+
+
 class Connection:
     """Work runs as a function inside a transaction, so none stays open between calls unless a snapshot asks for it."""
 
@@ -50,7 +57,7 @@ class Connection:
         self._environment: Any = None  # connected at first use, and again in a forked child
         self._view: View | None = None
         # The only references to snapshots' transactions, so that a forked child can drop them untouched.
-        self._pins: dict[object, tuple[lmdb.Transaction, View, lmdb.Environment, Lease]] = {}
+        self._pins: dict[object, _Pinned] = {}
         self._lease: Lease = []
         # A gate that costs a question almost nothing: one list item for each call under way.
         self._busy: list[None] = []
@@ -131,7 +138,7 @@ class Connection:
         self._environment, self._identity, self.origin, self._view = environment, identity, origin, None
 
     def _disconnect(self) -> None:
-        environments = {self._environment, *(held[2] for held in self._pins.values())} - {None}
+        environments = {self._environment, *(held.environment for held in self._pins.values())} - {None}
         for pin in list(self._pins):
             self._drop(pin)
         for environment in environments:
@@ -161,7 +168,7 @@ class Connection:
         deadline = time.monotonic() + _SNAPSHOT_WAIT_SECONDS
         while time.monotonic() < deadline:
             with self._paused():
-                if all(held[2] is not self._environment for held in list(self._pins.values())):
+                if all(held.environment is not self._environment for held in list(self._pins.values())):
                     used = max(self._environment.info()["map_size"], self.file_bytes())
                     self._view = None
                     self._environment.set_mapsize(folders.map_size(used))
@@ -212,7 +219,7 @@ class Connection:
         if pin is None:
             return self._lease
         held = self._pins.get(pin)
-        return held[3] if held else []
+        return held.lease if held else []
 
     def _use(self, action: str, job: Callable[[], Result]) -> Result:
         while True:
@@ -236,7 +243,7 @@ class Connection:
         def hold() -> None:
             txn = self._environment.begin(buffers=True)
             lease: Lease = [itertools.repeat(txn).__next__, lmdb.Transaction.id]
-            self._pins[pin] = txn, self._view_of(txn), self._environment, lease
+            self._pins[pin] = _Pinned(txn, self._view_of(txn), self._environment, lease)
 
         self._use("read", hold)
         self.share()
@@ -244,7 +251,7 @@ class Connection:
 
     def _drop(self, pin: object) -> None:
         if held := self._pins.pop(pin, None):
-            held[3].clear()
+            held.lease.clear()
 
     def unpin(self, pin: object) -> None:
         with _connections_lock:  # so that no fork finds the transaction half closed
@@ -258,7 +265,7 @@ class Connection:
             held = self._pins.get(pin)
             if held is None:
                 raise UsageError("this snapshot is closed, or belongs to the process that forked; take a new one")
-            return job(held[1], *arguments)
+            return job(held.view, *arguments)
         finally:
             held = None
             self._busy.pop()

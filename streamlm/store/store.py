@@ -53,18 +53,19 @@ class Store(Connection):
     def pinned_positions(self, pin: object) -> Values:
         """A pinned commit's values other than the model itself: sources' positions, and what goes with them."""
         keys = [key for key in self.pinned_keys(pin) if not key.startswith(RUN_PREFIX)]
-        return self.read_pinned(pin, lambda _: [(key, bytes(unseal(key, self._pins[pin][0].get(key)))) for key in keys])
+        values = self.read_pinned(pin, lambda _: [bytes(unseal(key, self._pins[pin].txn.get(key))) for key in keys])
+        return list(zip(keys, values, strict=True))
 
     def pinned_keys(self, pin: object) -> list[bytes]:
         """All but the keys that every model has."""
-        keys = self.read_pinned(pin, lambda _: list(map(bytes, self._pins[pin][0].cursor().iternext(values=False))))
+        keys = self.read_pinned(pin, lambda _: list(map(bytes, self._pins[pin].txn.cursor().iternext(values=False))))
         return [key for key in keys if key not in (FORMAT_KEY, MANIFEST_KEY, ORIGIN_KEY)]
 
     def copy_pinned(self, pin: object, keys: Iterable[bytes], path: Path) -> None:
         """Add values, with the checksums that they have, to another data file."""
 
         def copy(_: View) -> None:
-            txn: Any = self._pins[pin][0]
+            txn: Any = self._pins[pin].txn
             folders.write_values(path, [(key, txn.get(key)) for key in keys])
 
         self.read_pinned(pin, copy)

@@ -18,7 +18,7 @@ from streamlm.arrays import Array
 from streamlm.errors import StoreError
 from streamlm.ingest import reshaping
 from streamlm.ingest.inputs import Inputs
-from streamlm.ingest.summing import parts_of
+from streamlm.ingest.summing import PART_BYTES
 from streamlm.layout import PIECE_BYTES, RAW_TALLY, TALLY_TOP
 from streamlm.progress import Progress
 from streamlm.sizes import Size, as_bytes, size_text
@@ -64,7 +64,7 @@ def _size_pruned_to(store: Store, least: int) -> int:
     def measure(view: View) -> int:
         Inputs(view.manifest.runs).verify(view)
         order = view.manifest.settings.order
-        return sum(map(len, parts_of(lambda: Merge(view.runs, order, least=least), lambda job: job())))
+        return sum(map(len, Merge(view.runs, order, least=least).parts(PART_BYTES)))
 
     return store.read(lambda view: measure(view) if view.manifest.runs else 0)
 

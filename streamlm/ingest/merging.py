@@ -124,8 +124,8 @@ class Drafting:
         self._store.commit(without_drafts(manifest, [draft for draft in manifest.drafts if draft.id == self.id]))
 
 
-def on_all_cores(make: Callable[[range], Merge], input_bytes: int, size: int) -> Iterator[tuple[Array, bool]]:
-    """A merge in parts of about `size` at most, and whether each is the last. `make` gives the merge of some words."""
+def on_all_cores(make: Callable[[range], Merge], input_bytes: int, size: int) -> Iterator[Array]:
+    """A merge in parts of about `size` at most. `make` gives the merge of some words."""
 
     def begin(words: range) -> tuple[Merge, Array]:
         merge = make(words)
@@ -135,15 +135,10 @@ def on_all_cores(make: Callable[[range], Merge], input_bytes: int, size: int) ->
     rest = make(ALL_WORDS[NO_WORD:] if shares else ALL_WORDS)
     # Only a share's first part is made ahead of its turn, however large one word's subtree is.
     for merge, content in in_parallel(begin, shares):
-        yield content, False
-        yield from ((content, False) for content, _ in _remaining(merge, size))
+        yield content
+        yield from merge.parts(size)
         rest.follow(merge)
-    yield from _remaining(rest, size)
-
-
-def _remaining(merge: Merge, size: int) -> Iterator[tuple[Array, bool]]:
-    while not merge.finished:
-        yield merge.advance(size), merge.finished
+    yield from rest.parts(size)
 
 
 class GuardedMerge(Merge):
@@ -199,15 +194,15 @@ class LongMerge(Drafting):
     def output_bytes(self) -> int:
         return self.cutter.size
 
-    def _contents(self, size: int, all_cores: bool) -> Iterator[tuple[Array, bool]]:
+    def _contents(self, size: int, all_cores: bool) -> Iterator[Array]:
         while not self._read(self._unverified.verify, _PIECES_VERIFIED_PER_STEP):
-            yield np.empty(0, np.uint8), False
+            yield np.empty(0, np.uint8)
         make = functools.partial(_stored_merge, self._read, self._runs, self._order)
         if all_cores and not self._begun:
             yield from on_all_cores(make, self.input_bytes, size)
         else:
             self._begun = self._begun or make(ALL_WORDS)
-            yield from _remaining(self._begun, size)
+            yield from self._begun.parts(size)
 
     def parts(self, size: int = STEP_BYTES, *, all_cores: bool = False) -> Iterator[tuple[Pieces, bool]]:
         """The work for each `save` that is left. Making it does not need the turn.
@@ -215,8 +210,9 @@ class LongMerge(Drafting):
         With `all_cores` parts are made ahead, so a caller that does not save them all must `cancel`.
         """
         try:
-            for content, last in self._contents(size, all_cores):
-                yield self.cutter.cut(content, last=last), last
+            for content in self._contents(size, all_cores):
+                yield self.cutter.cut(content, last=False), False
+            yield self.cutter.cut(np.empty(0, np.uint8), last=True), True
         except _DroppedError:
             yield [], True
 

@@ -13,7 +13,7 @@ from streamlm.ingest import merging, summing
 from streamlm.ingest.counting import as_run, counter_for
 from streamlm.ingest.inputs import Inputs
 from streamlm.ingest.parts import Part
-from streamlm.ingest.summing import Staged, Sum, parts_of, spilled
+from streamlm.ingest.summing import Staged, Sum, spilled
 from streamlm.ingest.windows import Read, batches_of, windows_of
 from streamlm.layout import RAW_TALLY
 from streamlm.progress import Progress
@@ -66,8 +66,7 @@ class Stage:
 
     def _merged(self, spills: list[LooseRun]) -> Iterator[Array]:
         order, size = self.manifest.settings.order, sum(spill.size for spill in spills)
-        parts = merging.on_all_cores(lambda words: Merge(records(spills), order, words=words), size, summing.PART_BYTES)
-        return (content for content, _ in parts)
+        return merging.on_all_cores(lambda words: Merge(records(spills), order, words=words), size, summing.PART_BYTES)
 
     def _spill(self, parts: Iterable[Array]) -> None:
         with reporting("write to", self._store.folder):
@@ -136,8 +135,8 @@ class Stage:
                 return replace(manifest, pruned=max(least, manifest.pruned), dropped=(0, *dropped.tolist()))
             return manifest
 
-        parts = parts_of(lambda: Merge(runs, order, least=least, drops_words=drops_words, kept=kept), self._guard)
-        self._replace_runs(_reported(parts, progress), figures)
+        merge = merging.GuardedMerge(self._guard, runs, order, least=least, drops_words=drops_words, kept=kept)
+        self._replace_runs(_reported(merge.parts(summing.PART_BYTES), progress), figures)
 
     def _replace_runs(self, parts: Iterable[Array], figures: Callable[[], Manifest]) -> None:
         def finished(run: Run) -> Manifest:

@@ -2,7 +2,7 @@
 
 import mmap
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,19 +44,13 @@ def spilled(parts: Iterable[Array], folder: Path | None) -> LooseRun:
         return LooseRun(np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)[:size])
 
 
-def parts_of(make: Callable[[], Merge], guard: Guard) -> Iterator[Array]:
-    merge = guard(make)
-    while not merge.finished:
-        yield guard(lambda: merge.advance(PART_BYTES))
-
-
 class Sum:
     def __init__(self, base: Staged, guard: Guard, other: Read, folder: Path | None) -> None:
         """`other` reads a model that has some text, and whose runs stay where they are. `folder` is for scratch."""
         self._base, self._folder, self._order = base, folder, base.manifest.settings.order
         self._added, runs = other(lambda counts: (counts.manifest, counts.runs))
         if len(runs) > 1:
-            parts = parts_of(lambda: Merge(runs, self._order), lambda job: other(lambda _: job()))
+            parts = GuardedMerge(lambda job: other(lambda _: job()), runs, self._order).parts(PART_BYTES)
             other = in_memory(self._added, [spilled(parts, folder)])
         self._guard: Guard = lambda job: other(lambda _: guard(job))
         self._addend = other(lambda counts: guard(lambda: addend_for(counts.runs, base.runs, self._order)))
@@ -75,7 +69,7 @@ class Sum:
             return GuardedMerge(self._guard, self._base.runs, self._order, adding=adding, words=words)
 
         size = self.size + (int(self._base.runs["size"].sum()) if whole else 0)
-        yield from (part for part, _ in on_all_cores(make, size, PART_BYTES))
+        yield from on_all_cores(make, size, PART_BYTES)
         self._tallies += changes
         self._tallies[:, :, 0] = 0
 

@@ -4,6 +4,7 @@ The same pass can add another model, whose counts are summed with theirs. A subt
 they stand, so the words can be shared out among merges whose outputs are then put end to end.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -244,3 +245,8 @@ class Merge:
         state = self._state, self._frames, self._cursors, self._stack, self._kept, self._output
         _advance(*state, start + size, self._adding)
         return buffer[: self._output["size"][0] - start]
+
+    def parts(self, size: int) -> Iterator[Array]:
+        """`advance` to the end."""
+        while not self.finished:
+            yield self.advance(size)

@@ -143,6 +143,7 @@ def test_a_backup_beside_a_writer_is_one_commit(chat, path, tmp_path):
 
 def test_output_piped_into_head(chat, path, tmp_path):
     append(tmp_path / "a.txt", "I want\n" * 200_000)
+    assert run("score", path, tmp_path / "a.txt").returncode == 0  # a first run says that it is compiling
     command = [*COMMAND, "score", path, tmp_path / "a.txt"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as score:
         assert score.stdout.readline()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlm.arrays import Record, fields, record
-from streamlm.native import array_at, constant, inline, load_byte, load_item
+from streamlm.native import array_at, constant, inline, load_byte, load_item, trailing_zeros
 
 ID_BYTES = 4
 WIDEST = 7
@@ -127,11 +127,6 @@ def _shape(form: _Form) -> dict[str, int]:
     return shape
 
 
-def _traits(form: _Form) -> int:
-    """One bit in each of five stretches: for the widths and the style."""
-    return 1 << form.raw | 1 << 8 + form.adjusted | 1 << 16 + form.child | 1 << 24 + form.totals | 1 << 32 + form.style
-
-
 @functools.cache
 def _by_size() -> list[_Form]:
     forms = sorted(_forms(), key=lambda form: (_shape(form)["header_bytes"] + 3 * _shape(form)["entry_bytes"], form))
@@ -147,8 +142,17 @@ def _shape_table() -> bytes:
     ).tobytes()
 
 
+@functools.cache
+def _set_table() -> bytes:
+    """Sets of shapes, of 256 bits each: those wide enough for each width of four numbers, then those of some styles."""
+    style, *widths = np.array(_by_size()).T
+    sets = [each >= least for each in widths for least in range(8)]
+    sets += [styles >> style & 1 for styles in range(1 << len(_Style))]
+    return b"".join(np.packbits(each, bitorder="little").tobytes().ljust(32, b"\0") for each in sets)
+
+
 _shapes = constant("shapes", _shape_table)
-_all_traits = constant("traits", lambda: np.array(list(map(_traits, _by_size())), np.int64).tobytes())
+_shape_sets = constant("sets", _set_table)
 
 
 @inline
@@ -165,8 +169,10 @@ def shape_at(address: int) -> Record:
 @inline
 def smallest_shape(styles: int, raw: int, adjusted: int, child: int, totals: int) -> int:
     """The address of the first shape with one of the styles, which are given as bits, and at least these widths."""
-    too_narrow = (1 << raw) - 1 | (1 << adjusted) - 1 << 8 | (1 << child) - 1 << 16 | (1 << totals) - 1 << 24
-    tag = 0
-    while load_item(_all_traits(), tag) & (too_narrow | ~styles << 32):
-        tag += 1
-    return _shapes() + tag * _SHAPE_BYTES
+    sets, first = _shape_sets(), 0
+    while True:
+        fits = load_item(sets, 4 * raw) & load_item(sets, 4 * (8 + adjusted)) & load_item(sets, 4 * (16 + child))
+        fits &= load_item(sets, 4 * (24 + totals)) & load_item(sets, 4 * (32 + styles))
+        if fits:
+            return _shapes() + (first + trailing_zeros(fits)) * _SHAPE_BYTES
+        sets, first = sets + 8, first + 64

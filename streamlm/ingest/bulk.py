@@ -9,6 +9,7 @@ from streamlm.ingest.feed import Feed
 from streamlm.ingest.writer import Writer
 from streamlm.limits import MAX_LINE_BYTES
 from streamlm.sources import Block
+from streamlm.text.normalizing import normalized
 from streamlm.text.tokenizers import Tokenizer
 
 _log = logging.getLogger("streamlm")
@@ -16,9 +17,10 @@ _log = logging.getLogger("streamlm")
 
 def tokenized(block: Block, tokenizer: Tokenizer) -> bytes:
     """A line for each record. One that the tokenizer refuses stops a file, and in a live stream is left blank."""
-    whole = block.records
-    if tokenizer.keeps_text and isinstance(whole, str) and whole.isascii() and len(whole) <= MAX_LINE_BYTES:
-        return whole.encode()
+    if tokenizer.keeps_text and (whole := block.utf8):
+        whole = whole if whole.isascii() else normalized(whole)
+        if len(whole) <= MAX_LINE_BYTES:
+            return whole
     with contextlib.suppress(InputError):
         return tokenizer.lines(block.texts)
     lines = []

@@ -28,6 +28,7 @@ class Parsed(NamedTuple):
     lines: int  # how many were used; the rest begin a record that is not yet whole
     ends: list[int] | None = None  # the line after each record, where records can span lines
     header_lines: int = 0
+    utf8: bytes = b""  # plain text's `records`
 
 
 def lines_of(text: str) -> list[str]:
@@ -63,7 +64,10 @@ class Parser:
 
     def parse(self, text: str, first_line: int, final: bool) -> Parsed:
         """Read lines that each end with LF. A record that is skipped has an empty text."""
-        return Parsed(text, line_count(text.encode(errors="surrogatepass")))
+        try:
+            return Parsed(text, line_count(utf8 := text.encode()), utf8=utf8)
+        except UnicodeEncodeError:  # a few codecs give lone surrogates, which the tokenizer will report
+            return Parsed(text, text.count("\n"))
 
     def gives_up_on(self, text: str) -> bool:
         """A live source's lines have long been no whole record. Is the first one broken, by the look of the rest?"""

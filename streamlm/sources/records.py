@@ -83,6 +83,11 @@ class Block:
         """`texts`, or if they are plain text all in one, with LF after each. Cutting short lines apart is slow."""
         return self._parsed.records
 
+    @property
+    def utf8(self) -> bytes:
+        """Plain text's `records`, encoded. Empty for other formats."""
+        return self._parsed.utf8
+
     @functools.cached_property
     def texts(self) -> list[str]:
         """One for each record. That of a blank or skipped record is empty."""

@@ -30,6 +30,14 @@ def aligned_zeros(length: int, dtype: Any, alignment: int) -> Array:
     return np.frombuffer(room.data, dtype, length, -address(room) % alignment)
 
 
+def keep_freed_memory() -> None:
+    """Call this before a series of large commits, or LMDB's copy of each is made in pages fresh from the system.
+
+    Once glibc has freed a block of up to 32 MiB, it keeps twice that much for reuse (M_MMAP_THRESHOLD, in mallopt(3)).
+    """
+    np.empty(24 << 20, np.uint8)
+
+
 def line_count(text: bytes) -> int:
     # Several times as fast as `bytes.count`, and it lets other threads run.
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == 0x0A))

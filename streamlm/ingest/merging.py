@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from streamlm.arrays import Array
+from streamlm.arrays import Array, keep_freed_memory
 from streamlm.ingest.inputs import Inputs
 from streamlm.store.manifest import Draft, Manifest, Run
 from streamlm.store.pieces import Cutter
@@ -131,6 +131,7 @@ def on_all_cores(make: Callable[[range], Merge], input_bytes: int, size: int) ->
         merge = make(words)
         return merge, merge.advance(size)
 
+    keep_freed_memory()
     shares = word_ranges(2 * input_bytes // size)  # half a part each, so that most end within one
     rest = make(ALL_WORDS[NO_WORD:] if shares else ALL_WORDS)
     # Only a share's first part is made ahead of its turn, however large one word's subtree is.

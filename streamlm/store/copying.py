@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from streamlm.arrays import keep_freed_memory
 from streamlm.progress import Progress
 from streamlm.store import folder as folders
 from streamlm.store import swapping
@@ -19,6 +20,7 @@ _VALUES_PER_COMMIT = 128
 
 
 def _copy(store: Store, path: Path, origin: bytes, progress: Progress | None, keep_drafts: bool = False) -> None:
+    keep_freed_memory()
     pin = store.pin()
     try:
         manifest: Manifest = store.read_pinned(pin, lambda view: view.manifest)

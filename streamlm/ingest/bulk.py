@@ -1,4 +1,4 @@
-"""Learn a feed of any length: one thread reads and counts a batch while another commits the one before."""
+"""Learn a feed of any length: one batch is read while the one before is counted, and a third is committed."""
 
 import contextlib
 import logging

@@ -92,8 +92,13 @@ class Feed:
     ) -> Generator[Delivery[Content], None, None]:
         """Commit each before taking the next. Merging goes on while a live source keeps the caller waiting.
 
-        `prepare` gives a block's part and its share of a full delivery. Both functions run ahead, on another thread.
+        `prepare` gives a block's part and its share of a full delivery. Both functions run ahead, on other threads.
         """
+
+        def combine_parts(delivery: Delivery[Any]) -> Delivery[Content]:
+            delivery.content = combine(delivery.content)
+            return delivery
+
         read_size = min(read_size, 1 + self.most_bytes // _READS_PER_COMMIT)
         for is_pipe, paths in self._groups():
             self._live, self._overtaken = is_pipe or self._reader.follow, True
@@ -104,9 +109,11 @@ class Feed:
                 steps = (
                     self._pipe_steps(paths[0], ended, read_size) if is_pipe else self._steps(paths, ended, read_size)
                 )
-                idle = self._idle if self._live else None
+                gathered, idle = self._gather(steps, prepare), self._idle if self._live else None
+                # A live source is read no further ahead, since its lines would only wait longer for their commit.
+                combined = map(combine_parts, gathered if self._live else ahead(gathered))
                 try:
-                    with contextlib.closing(ahead(self._gather(steps, prepare, combine), idle)) as deliveries:
+                    with contextlib.closing(ahead(combined, idle)) as deliveries:
                         for delivery in deliveries:
                             yield delivery
                             del delivery
@@ -140,12 +147,9 @@ class Feed:
         return self._follower.steps(paths)
 
     def _gather(
-        self,
-        steps: Iterator[Step | None],
-        prepare: Callable[[Block], tuple[Part, float]],
-        combine: Callable[[list[Part]], Content],
-    ) -> Iterator[Delivery[Content]]:
-        pending: Delivery[Any] = Delivery([])
+        self, steps: Iterator[Step | None], prepare: Callable[[Block], tuple[Part, float]]
+    ) -> Iterator[Delivery[list[Part]]]:
+        pending: Delivery[list[Part]] = Delivery([])
         fullness, sent, failure = 0.0, time.monotonic(), None
         try:
             for step in steps:
@@ -158,7 +162,6 @@ class Feed:
                 is_full = fullness >= 1 or self._is_large(pending)
                 if is_full or (self._live and _is_due(pending, sent, quiet=step is None)):
                     sent = time.monotonic()
-                    pending.content = combine(pending.content)
                     yield pending
                     pending, fullness = Delivery([]), 0.0
         except InputError as error:
@@ -167,7 +170,6 @@ class Feed:
                 raise
             failure = error
         if pending.began:
-            pending.content = combine(pending.content)
             yield pending
         if failure:
             raise failure

@@ -117,3 +117,12 @@ def test_a_codec_that_gives_a_lone_surrogate(model, tmp_path):
     (tmp_path / "text.txt").write_bytes(b"fine\na +2AA- b\n")
     with pytest.raises(streamlm.InputError, match=r"line 2.*surrogate"):
         model.ingest(tmp_path / "text.txt", encoding="utf-7")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_is_normalized_as_lines_are(model, tmp_path, encoding):
+    text = ["un cafe\u0301 noir", "\u0301 un café", "", "\u212b и\u0306 й"]
+    (tmp_path / "text.txt").write_text("\r\n".join(text), encoding)
+    model.ingest(tmp_path / "text.txt", encoding=encoding)
+    assert model.count("un café") == model.count("й") == 2
+    assert_same(model, Reference(text, 3))

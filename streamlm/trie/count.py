@@ -214,10 +214,9 @@ def count_batch(text: bytes, order: int, counts: Array | None = None, is_known: 
         lines, total = int(weights[tokens["id"] == BOS].sum()), sum(counts.tolist())
     before = np.empty(length + 1, np.uint32)
     words, ranks = _ranked(text, _distinct(text, tokens, before[1:]), is_known)
-    del tokens
 
     buckets = np.zeros((3, len(words)), np.uint32)
     rows = np.empty(2 + len(words) + length * (order - 1), ROW)
-    shorter, longer = np.empty((2, length), _OCCURRENCE)
+    shorter, longer = np.ndarray((2, length), _OCCURRENCE, tokens)  # in the tokens' memory, to spare page faults
     count = _build_rows(before, ranks, line_ends, weights, order, buckets, shorter, longer, rows)
     return Batch(text, words, rows[: count + 1], order, lines, total - lines)

@@ -69,6 +69,7 @@ def _encode(
         keeps_raw = depth == order - 1 or (depth > 0 and stack[frames[0].next].word == BOS)
         for child in range(item(rows, row).first_child, item(rows, row + 1).first_child):
             # Each order's rows are reached in turn.
+            prefetch_item(rows, child + 4 * _AHEAD)
             prefetch_item(ids, peek(rows, child + _AHEAD).word)
             prefetch_item(facts, peek(slots, child + _AHEAD))
             word, old = ids[rows[child].word], facts[slots[child]]

@@ -16,6 +16,7 @@ from streamlm.layout import BOS
 from streamlm.progress import Progress
 from streamlm.query.plan import Counts
 from streamlm.store.view import View
+from streamlm.threads import ahead
 from streamlm.trie.count import Batch
 from streamlm.trie.spell import spell_rows
 from streamlm.trie.walk import Walk
@@ -54,6 +55,6 @@ def _windows(counts: Counts, progress: Progress | None) -> Iterator[Windows]:
 
 
 def batches_of(windows: Iterable[Windows], order: int, count: Counter) -> Iterator[Batch]:
-    for group in gathered(windows, lambda part: batch_share(part[0], order)):
+    for group in ahead(gathered(windows, lambda part: batch_share(part[0], order))):
         texts, counts = zip(*group, strict=True)
         yield count(b"".join(texts), np.concatenate(counts))

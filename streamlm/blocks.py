@@ -20,12 +20,13 @@ _SAMPLED_LINES = 256
 
 
 def _blocks_of_list(lines: list[Any]) -> Iterator[Sequence[Line]]:
-    """Fewer lines if they are long. Towards the end blocks get smaller, so that no core is left to finish alone."""
+    """Fewer lines if they are long. Blocks are smaller at both ends, so that no core waits long to start or finish."""
     sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
     usual_length = sum(map(operator.length_hint, sample)) / max(len(sample), 1) + _CHARACTERS_PER_LINE
     most, start = math.ceil(_BLOCK_CHARACTERS / usual_length), 0
     while start < len(lines):
-        size = most if len(lines) <= most else max(min(most, (len(lines) - start) // (2 * cores())), most // 8, 1)
+        evened = min(most, start, (len(lines) - start) // (2 * cores()))
+        size = most if len(lines) <= most else max(evened, most // 16, 1)
         yield lines[start : start + size]
         start += size
 

@@ -24,7 +24,6 @@ list_item = c_function("PyList_GetItem", 2)
 size_of_bytes = c_function("PyBytes_Size", 1)
 tuple_item = c_function("PyTuple_GetItem", 2)
 size_of_tuple = c_function("PyTuple_Size", 1)
-is_true = c_function("PyObject_IsTrue", 1)  # a C int, so only its low bits count
 start_of_str = c_function("PyUnicode_AsUTF8", 1)
 length_of_str = c_function("PyUnicode_GetLength", 1)
 value_of_int = c_function("PyLong_AsLong", 1)

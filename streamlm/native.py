@@ -21,6 +21,7 @@ from streamlm.compiler import Compiler, register_helper
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 LANES, BYTE_LANES = 8, 16
+LOAD_OVERRUN = 7  # the bytes that are read beyond a number of one byte
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _c_entries: list[object] = []  # so that their machine code stays
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -259,6 +260,13 @@ prefetch_item: Callable[[Records, int], None] = _on_item(_emit_prefetch_item, gi
 def clear(array: Records) -> None:
     """Zero a contiguous array."""
     _zero_bytes(start_of(array), array.size * array.itemsize)
+
+
+@inline
+def copy_item(array: Records, to: int, source: int) -> None:
+    """`array[to] = array[source]`, which Numba would do to a record a few bytes at a time."""
+    for at in range(0, array.itemsize, 8):
+        store(start_of(array) + to * array.itemsize + at, load(start_of(array) + source * array.itemsize + at))
 
 
 @inline

@@ -29,7 +29,7 @@ from streamlm.sources import Block, Reader
 from streamlm.store.connection import Lease
 from streamlm.store.store import Store
 from streamlm.text.tokenizers import Line, Tokenizer
-from streamlm.threads import in_parallel
+from streamlm.threads import all_at_once, in_parallel
 
 if TYPE_CHECKING:
     from streamlm.cluster import Scheduler
@@ -125,7 +125,7 @@ class Questions:
             raise UsageError(f"{word!r} is {length} words; ask about one, and give the rest as the context")
         return float(probability)
 
-    def score(self, line: Line, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING) -> float:
+    def score(self, line: Line, bos: bool = True, eos: bool = True, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
         # Each call of Python's costs as much as scoring a word, so the usual question takes the shortest way.
         options = smoothing if bos is True and eos is True else (smoothing, bos, eos)
@@ -169,7 +169,8 @@ class Questions:
         """LINE records, a block at a time, made on all cores from one commit."""
         with self._one_commit() as frozen:
             frozen._read(scorer_for, smoothing, size)  # fail before reading any text
-            yield from in_parallel(functools.partial(frozen._block_sums, ends, smoothing, size), blocks_of(lines))
+            on_all_cores = all_at_once if isinstance(lines, list) else in_parallel
+            yield from on_all_cores(functools.partial(frozen._block_sums, ends, smoothing, size), blocks_of(lines))
 
     def _streaming(self, lines: Lines, smoothing: str) -> Callable[..., Iterator[Any]]:
         """The `map` for the blocks of a stream. Reading ahead would hold back the answers to a pipe that goes quiet."""

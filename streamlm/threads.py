@@ -58,6 +58,17 @@ def ahead(items: Iterable[Item], idle: Callable[[], bool] | None = None) -> Gene
         wanted.put(False)
 
 
+def _start(pool: ThreadPoolExecutor, job: Callable[[], Result]) -> Callable[[], Result]:
+    """Returns what waits for the result."""
+    try:
+        return pool.submit(job).result
+    except RuntimeError as error:
+        # Pools refuse work once the main thread has ended, but other threads and `atexit` handlers go on.
+        if "shutdown" not in str(error):
+            raise
+        return job
+
+
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
     """`map` on all cores, in order, reading only a few items ahead. A single item starts no thread."""
     rest, workers = iter(items), cores()
@@ -68,17 +79,34 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Ge
     pending: deque[Callable[[], Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in itertools.chain(first, rest):
-            try:
-                pending.append(pool.submit(function, item).result)
-            except RuntimeError as error:
-                # Pools refuse work once the main thread has ended, but other threads and `atexit` handlers go on.
-                if "shutdown" not in str(error):
-                    raise
-                pending.append(functools.partial(function, item))
+            pending.append(_start(pool, functools.partial(function, item)))
             if len(pending) > 2 * workers:
                 yield pending.popleft()()
         while pending:
             yield pending.popleft()()
+
+
+def all_at_once(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """The same for items that are at hand. The caller is one of the workers, so no thread is woken for each item."""
+    waiting, results = deque(enumerate(items)), dict[int, Result]()
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    number, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[number] = function(item)
+        finally:
+            waiting.clear()  # an error or Ctrl-C stops the others too
+
+    with ThreadPoolExecutor(cores()) as pool:
+        helpers = [_start(pool, work) for _ in range(min(cores(), len(waiting)) - 1)]
+        work()
+        for helper in helpers:
+            helper()
+    return [results[number] for number in range(len(results))]
 
 
 @contextlib.contextmanager

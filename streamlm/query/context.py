@@ -7,9 +7,12 @@ import numpy as np
 from streamlm.arrays import Array, Record, Records, fields, record
 from streamlm.layout import ADD_BOS, BOS, RUN, UNK
 from streamlm.native import inline, kernel, routine, start_of
-from streamlm.query.estimators import beyond, estimate, prepare, ranks_by_adjusted, step
-from streamlm.query.evidence import context_end, gather, seen_levels, try_words
-from streamlm.query.plan import TOP_COUNT, Plan, Work, open_work
+from streamlm.query.desk import Work, borrow_desk, open_work
+from streamlm.query.estimators import beyond, estimate, prepare, ranks_by_adjusted, start_estimates, step
+from streamlm.query.evidence import gather
+from streamlm.query.facts import kept_of
+from streamlm.query.gathered import context_end, seen_levels, try_words
+from streamlm.query.plan import TOP_COUNT, Plan
 from streamlm.trie.node import NO_WORD, leader, leader_count, next_follower, open_node, point_at
 from streamlm.trie.search import BLOCK, aim, match
 from streamlm.trie.tokens import PADDING, TOKEN, most_tokens, split
@@ -60,9 +63,10 @@ def _try_block(work: Work, position: int, depth: int, levels: int, out: Records)
         work.entries[number].row = position
     for level in range(depth):
         try_words(work, level, len(out))
+    start_estimates(work)
+    estimate(work, work.plan[0].kind, work.trial, range(len(out)), levels, position)
     for number in range(len(out)):
-        out[number].word = work.entries[number].word
-        out[number].probability = estimate(work, work.plan[0].kind, position, work.trial, number, levels, False)
+        out[number].word, out[number].probability = work.entries[number].word, work.estimates[number]
 
 
 @kernel
@@ -75,12 +79,18 @@ def _rate(plan_at: int, desk_at: int, position: int, depth: int, levels: int, ra
         _try_block(work, position, depth, levels, block)
 
 
+@inline
+def _step_of(work: Work, position: int, count: int, level: int, levels: int) -> tuple[float, float]:
+    """The `step` of a word whose raw and adjusted counts are both this."""
+    return step(work, work.plan[0].kind, position, count, kept_of(count, work.plan[0].discounts[level]), level, levels)
+
+
 @routine
 def _ceiling(work: Work, position: int, level: int, count: int) -> float:
     """The largest share that a count of at most this can have. Among small counts, less can get more."""
     largest = 0.0
     while count:
-        largest = max(largest, step(work, work.plan[0].kind, position, count, count, level, position + 1)[0])
+        largest = max(largest, _step_of(work, position, count, level, position + 1)[0])
         count = count - 1 if count <= 2 * TOP_COUNT else 0
     return largest
 
@@ -94,7 +104,7 @@ def _bound_levels(plan_at: int, desk_at: int, position: int, levels: int, out: R
         context = work.totals[level, position]
         slope, count = 0.0, context.raw_total
         while True:
-            share, carry = step(work, work.plan[0].kind, position, count, count, level, levels)
+            share, carry = _step_of(work, position, count, level, levels)
             if count == 0:
                 break
             # Above the counts with discounts of their own, a count's rate moves one way only.
@@ -114,7 +124,7 @@ def _list_sources(work: Work, position: int, depth: int, sources: Records) -> tu
             source = sources[count]
             source.level, source.run, source.tried, source.weight, source.ceiling = level, run, 0, weight, np.inf
             count += context_end(work, level, run, position) > 0 and weight > 0
-        weight *= step(work, work.plan[0].kind, position, 0, 0, level, position + 1)[1]
+        weight *= _step_of(work, position, 0, level, position + 1)[1]
     return count, weight * work.plan[0].base
 
 
@@ -214,7 +224,7 @@ class Context:
     """The end of a line as typed so far, or with EXACT of an n-gram. Use it in a `with` block."""
 
     def __init__(self, plan: Plan, line: bytes, ends: int = ADD_BOS) -> None:
-        self._plan, self._desk = plan, plan.borrow_desk()
+        self._plan, self._desk = plan, borrow_desk(plan)
         tokens, line_ends = np.empty(most_tokens(len(line), 1) + 1, TOKEN), np.empty(1, np.int32)
         self._addresses = plan.address, self._desk.address
         # How many of the words count, and how many contexts were seen, the empty one included.
@@ -224,7 +234,7 @@ class Context:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._plan.spare_desks.append(self._desk)
+        self._desk.give_back()
 
     def nodes(self, level: int) -> Array:
         """The nodes of the last `level` words, as RUN records for a `Walk`."""

@@ -17,7 +17,7 @@ from streamlm.trie.tokens import PADDING
 
 # Without `spans`, the text is tokenized lines. With them it is bare lines, which are laid out in `room`: one if there
 # is a `lease`, and otherwise a tuple of them. `characters` is the address of NFC's table, if that has been made.
-REQUEST = record(JOB_FIELDS, fields("i8", "spans room characters lease commit bytes_type is_ascii"))
+REQUEST = record(JOB_FIELDS, fields("i8", "spans room characters lease commit bytes_type is_ascii true"))
 # A line's UTF-8, and the object that was made to hold it if it is not ASCII.
 SPAN = record(fields("i8", "at size copy"))
 LONGEST_LINE = 8192
@@ -30,9 +30,8 @@ _AHEAD = 8
 def _find(request: Record, line: int, span: Record) -> bool:
     """Returns whether the line is a str that can be taken. Only ASCII is read in place: others would keep a copy."""
     answer, span.copy = cpython.call_with(request.is_ascii, line), 0
-    is_ascii = answer != 0 and cpython.is_true(answer) & 1
     cpython.release(answer)
-    if is_ascii:
+    if answer == request.true:
         span.at, span.size = cpython.start_of_str(line), cpython.length_of_str(line)
         return span.size <= LONGEST_LINE  # type: ignore[no-any-return]
     if answer and request.characters:

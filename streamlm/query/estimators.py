@@ -3,15 +3,18 @@
 docs/estimators.md states them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from streamlm.arrays import Record, Records
 from streamlm.native import inline, item
+from streamlm.query.desk import Work
 from streamlm.query.katz import discount, weigh_contexts
-from streamlm.query.plan import Work
 from streamlm.smoothing import Kind
 
 KNESER_NEY, _WITTEN_BELL, _KATZ, _INTERPOLATE, _ADD_K, _STUPID_BACKOFF, _MLE = map(int, Kind)
+OWN = -1
 
 
 @inline
@@ -36,13 +39,12 @@ def _weight(work: Work, position: int, level: int, levels: int) -> float:
 
 
 @inline
-def step(work: Work, kind: int, position: int, raw: int, adjusted: int, level: int, levels: int) -> tuple[float, float]:
+def step(work: Work, kind: int, position: int, raw: int, kept: float, level: int, levels: int) -> tuple[float, float]:
     """A word's share and carry in a token's seen context of `level` words, which is one of `levels`."""
     plan, context = work.plan[0], work.totals[level, position]
     total = context.raw_total
     if kind == KNESER_NEY:
-        factors = work.evidence[level, position]
-        return (adjusted - item(plan.discounts[level], min(adjusted, 3))) * factors.scale, factors.carry
+        return kept * work.evidence[level].scale[position], work.evidence[level].carry[position]
     if kind == _WITTEN_BELL:
         scale = 1 / (total + context.followers)
         return raw * scale, (context.followers + context.raw_dropped) * scale
@@ -77,17 +79,27 @@ def prepare(work: Work, start: int, stop: int) -> None:
 
 
 @inline
-def estimate(work: Work, kind: int, position: int, counts: Records, column: int, levels: int, unknown: bool) -> float:
-    """The probability, in a gathered token's contexts, of the word whose counts are `counts[:, column]`.
+def estimate(work: Work, kind: int, counts: Records, columns: range, levels: int, position: int) -> None:
+    """Take some of `work.estimates` from the base up through so many levels, for the words in columns of `counts`.
 
+    They follow the contexts of the token at a position, or with OWN each is the gathered token of its column.
     `kind` is the plan's; given as a constant, it lets the compiler leave the other formulas out.
     """
-    plan = work.plan[0]
-    level, probability, portion = 0, float(plan.starts[np.uint8(unknown)]), float(plan.portions[np.uint8(unknown)])
-    # Kneser-Ney's step in an unseen context changes nothing, and takes less time than a mispredicted branch.
-    while level < levels and (kind == KNESER_NEY or work.totals[level, position].raw_total):
-        word = counts[level, column]
-        share, carry = step(work, kind, position, word.raw, word.adjusted, level, levels)
-        probability = share + carry * probability
-        level += 1
-    return probability * portion * beyond(plan, level, levels)
+    for level in range(levels):
+        raw, kept = counts[level].raw, counts[level].kept
+        for column in columns:
+            token: Any = np.uint64(column if position == OWN else position)
+            own_levels = min(work.levels[token], levels)
+            # Kneser-Ney's step in an unseen context changes nothing, so neighbours can take it together.
+            if kind == KNESER_NEY or work.totals[level, token].raw_total:
+                share, carry = step(work, kind, token, item(raw, column), item(kept, column), level, own_levels)
+            else:
+                share, carry = 0.0, beyond(work.plan[0], level, min(level + 1, own_levels))
+            work.estimates[np.uint64(column)] = share + carry * item(work.estimates, column)
+
+
+@inline
+def start_estimates(work: Work) -> None:
+    base = work.plan[0].base
+    for column in range(len(work.estimates)):
+        work.estimates[column] = base

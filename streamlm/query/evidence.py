@@ -1,93 +1,147 @@
-"""Gather what the runs know of each token, for every length of context. All estimators start from this."""
+"""Gather what the runs know of each token, for every length of context. All estimators start from this.
+
+An n-gram that is found becomes the context of the token after it, so a block of tokens goes up a level at a time.
+"""
 
 import numpy as np
 
-from streamlm.arrays import Record, Records
-from streamlm.native import clear, copy_bytes, inline, item, routine, start_of
-from streamlm.query.facts import clear_factors, read_factors, read_raw_totals
+from streamlm.arrays import Array, Record, Records
+from streamlm.native import clear, copy_item, inline, item, routine
+from streamlm.query.desk import Work, reopened
+from streamlm.query.facts import STRIDE, UNSEEN, kept_of, lone_factors, read_factors, read_raw_totals
 from streamlm.query.frequent import learn_unknown, recall, remember, word_evidence, word_node, word_totals
-from streamlm.query.plan import Work
-from streamlm.trie.node import fetch_header, open_node, point_at, read_header
-from streamlm.trie.search import BLOCK, aim, aim_in, match, match_in
-from streamlm.trie.shapes import shape_of
-from streamlm.trie.walk import open_all
+from streamlm.trie.node import fetch_header, read_header, read_lone
+from streamlm.trie.search import BLOCK, FURTHER_ON, aim_in, try_match
+from streamlm.trie.shapes import is_lone, shape_of
 
 _LINE_END = -1
+# A run's pieces, then for one level its evidence, its nodes, each token's next word and the next level's contexts.
+# Last, whether raw counts are wanted.
+_Level = tuple[int, Record, Array, Array, Records, bool]
 
 
 @inline
-def _expect(pieces: int, context: Record, end: int, position: int, word: int) -> None:
-    context.end, context.end_address, context.position, context.word = end, fetch_header(pieces, end), position, word
+def _expect(level: _Level, found: int, position: int, end: int) -> int:
+    """Start fetching the node of the n-gram that ends with a token, if another follows. Returns how many are."""
+    pieces, _, _, next_words, contexts, _ = level
+    word, context = item(next_words, position), item(contexts, found)
+    if word < 0:
+        return found
+    context.end, context.end_address = end, fetch_header(pieces, end)
+    context.position, context.word = position + 1, word
+    return found + 1
 
 
 @inline
-def _follow(work: Work, run: int, level: int, count: int) -> int:
-    """Finish each probe's search for its token. Each n-gram found becomes the context of the token after it."""
-    pieces, found, next_words = work.runs[run].pieces, 0, work.next_words[np.uint64(level + 1 < len(work.evidence))]
-    for number in range(count):
-        probe = work.probes[number]
-        position = probe.owner
-        raw, adjusted, child = match_in(pieces, probe)
-        if child >= 0:
-            facts = work.evidence[level, position]
-            facts.raw, facts.adjusted, work.nodes[position, run, level] = raw, adjusted, child
-            if next_words[position] >= 0:
-                _expect(pieces, item(work.contexts, found), child, position + 1, next_words[position])
-                found += 1
+def _note(level: _Level, found: int, position: int, raw: int, kept: float, child: int) -> int:
+    _, facts, nodes, _, _, with_totals = level
+    facts.kept[position], nodes[position] = kept, child
+    if with_totals:
+        facts.raw[position] = raw
+    return _expect(level, found, position, child)
+
+
+@inline
+def _follow(level: _Level, probes: Records, count: int, discounts: Array) -> int:
+    """Finish each probe's search for its token."""
+    found = 0
+    while count:
+        again = 0
+        for number in range(count):
+            probe = probes[number]
+            raw, adjusted, child = try_match(level[0], probe)
+            if child >= 0:
+                found = _note(level, found, probe.owner, raw, kept_of(adjusted, discounts), child)
+            elif child == FURTHER_ON:
+                copy_item(probes, again, number)
+                again += 1
+        count = again
     return found
 
 
 @inline
-def _aim_at_contexts(work: Work, run: int, level: int, contexts: int) -> int:
-    """Start a search wherever the run had the n-gram of the level below too. Returns how many."""
-    pieces, count = work.runs[run].pieces, 0
-    for number in range(contexts):
-        item(work.probes, count).owner = number
-        count += work.nodes[work.contexts[number].position, run, level - 1] != 0
+def _follow_lone(level: _Level, found: int, contexts: Records, lone: Array, count: int, discounts: Array) -> int:
+    """Half of all contexts have just one follower, and need no search."""
+    facts = level[1]
     for number in range(count):
-        probe = work.probes[number]
-        context = work.contexts[probe.owner]
-        probe.owner = context.position
-        aim_in(pieces, probe, read_header(context.end, context.end_address), context.word)
-    return count
+        context = contexts[lone[number]]
+        position, (word, raw, adjusted, child) = context.position, read_lone(context.end, context.end_address)
+        facts.scale[position], facts.carry[position] = lone_factors(adjusted, discounts)
+        if word == context.word:
+            found = _note(level, found, position, raw, kept_of(adjusted, discounts), child)
+    return found
 
 
 @inline
-def _read_contexts(work: Work, level: int, contexts: int, with_totals: bool) -> None:
-    discounts = work.plan[0].discounts[level]
-    for number in range(contexts):
-        end, position = work.contexts[number].end_address, work.contexts[number].position
-        read_factors(end, shape_of(end), discounts, work.evidence[level, position])
-    for number in range(contexts if with_totals else 0):
-        end, position = work.contexts[number].end_address, work.contexts[number].position
-        read_raw_totals(end, shape_of(end), work.totals[level, position])
+def _sort_out(work: Work, contexts: Records, count: int) -> int:
+    """Put each context's number in one list or the other. Returns how many are lone."""
+    lone = 0
+    for number in range(count):
+        work.lone[np.uint64(lone)] = work.others[np.uint64(number - lone)] = number
+        lone += is_lone(shape_of(contexts[number].end_address))
+    return lone
+
+
+@inline
+def _open_others(work: Work, pieces: int, contexts: Records, count: int, facts: Record, discounts: Array) -> None:
+    """Start a search in each, and read their factors while those wait for memory."""
+    for number in range(count):
+        context, probe = contexts[work.others[number]], work.probes[number]
+        probe.owner = context.position
+        aim_in(pieces, probe, read_header(context.end, context.end_address), context.word)
+    for number in range(count):
+        context = contexts[work.others[number]]
+        position, end = context.position, context.end_address
+        facts.scale[position], facts.carry[position] = read_factors(end, shape_of(end), discounts)
+
+
+@inline
+def _read_totals(contexts: Records, count: int, totals: Records) -> None:
+    for number in range(count):
+        end = contexts[number].end_address
+        read_raw_totals(end, shape_of(end), totals[contexts[number].position])
 
 
 @inline
 def _start_evidence(work: Work, tokens: Records) -> None:
-    """Fill in what each token's word and the one before it tell, and clear the rest."""
-    evidence, next_words = work.evidence, work.next_words[1]
+    """Fill in what each token's word and the one before it tell. Of the rest, clear what Kneser-Ney needs cleared."""
+    for first in range(0, len(tokens), STRIDE):
+        for level in range(1, len(work.evidence)):
+            facts = item(work.evidence, level)
+            for lane in range(STRIDE):
+                facts.kept[np.uint64(first + lane)], facts.carry[np.uint64(first + lane)] = 0.0, UNSEEN[1]
+    unigrams, bigrams, next_words = work.evidence[0], work.evidence[1], work.next_words[1]
     for position in range(len(tokens)):
-        evidence[1, position].raw = evidence[1, position].adjusted = 0
-        clear_factors(evidence[1, position])
-    for level in range(2, len(evidence)):
-        copy_bytes(start_of(evidence[level]), start_of(evidence[1]), len(tokens) * evidence.itemsize)
-    for position in range(len(tokens)):
-        word, unigram = word_evidence(work.words[position]), evidence[0, position]
-        unigram.raw, unigram.adjusted, next_words[position] = word.raw, word.adjusted, _LINE_END
+        word = word_evidence(work.words[position])
+        unigrams.kept[position], next_words[position] = word.kept, _LINE_END
         if position + 1 < len(tokens) and tokens[position + 1].place:
-            bigram = evidence[1, position + 1]
-            bigram.scale, bigram.carry, next_words[position] = word.scale, word.carry, tokens[position + 1].id
+            bigrams.scale[position + 1], bigrams.carry[position + 1] = word.scale, word.carry
+            next_words[position] = tokens[position + 1].id
 
 
 @inline
 def _start_totals(work: Work, tokens: Records) -> None:
     for level in range(1, len(work.totals)):
+        facts = work.evidence[level]
         for position in range(len(tokens)):
-            work.totals[level, position].raw_total = 0
-    for position in range(1, len(tokens)):
-        if tokens[position].place:
+            facts.raw[position] = work.totals[level, position].raw_total = 0
+            facts.scale[position] = UNSEEN[0]
+    for position in range(len(tokens)):
+        work.evidence[0].raw[position] = word_evidence(work.words[position]).raw
+        work.levels[position] = min(tokens[position].place + 1, len(work.totals))
+        if position and tokens[position].place:
             work.totals[1, position] = word_totals(work.words[position - 1])
+
+
+@inline
+def _start_nodes(nodes: Array, count: int, goes_on: bool, with_totals: bool) -> None:
+    """Without totals, only the last token's are ever read."""
+    for level in range(1, len(nodes)):
+        ends = nodes[level]
+        handed_on, ends[BLOCK - 1] = ends[BLOCK - 1] if goes_on else 0, 0
+        if with_totals:
+            clear(ends[:count])
+        ends[0] = handed_on
 
 
 @inline
@@ -96,7 +150,7 @@ def _aim_at_bigrams(work: Work, tokens: Records, run: int) -> int:
     words, probes, pieces = work.words, work.probes, work.runs[run].pieces
     count = before = 0
     for position in range(len(tokens)):
-        work.nodes[position, run, 0] = end = word_node(words[position], run).end
+        work.nodes[run, 0, position] = end = word_node(words[position], run).end
         item(probes, count).owner = position
         count += min(before, end, tokens[position].place) != 0
         before = end
@@ -108,96 +162,66 @@ def _aim_at_bigrams(work: Work, tokens: Records, run: int) -> int:
 
 
 @inline
+def _go_up(work: Work, run: int, searches: int, with_totals: bool) -> None:
+    """Go on from the searches for bigrams, for as long as the run has any n-gram."""
+    pieces, order, discounts, lone = work.runs[run].pieces, len(work.evidence), work.plan[0].discounts, 0
+    for below in range(order - 1):
+        number = below + 1
+        nodes, contexts = work.nodes[run, number], work.contexts[number & 1]
+        level = (
+            pieces,
+            work.evidence[number],
+            nodes,
+            work.next_words[np.uint64(number + 1 < order)],
+            contexts,
+            with_totals,
+        )
+        found = _follow(level, work.probes, searches, discounts[number])
+        found = _follow_lone(level, found, work.contexts[below & 1], work.lone, lone, discounts[number])
+        if nodes[0]:
+            found = _expect(level, found, 0, nodes[0])
+        if not found:
+            break
+        lone = _sort_out(work, contexts, found)
+        searches = found - lone
+        _open_others(work, pieces, contexts, searches, work.evidence[number + 1], discounts[number + 1])
+        if with_totals:
+            _read_totals(contexts, found, work.totals[number + 1])
+
+
+@inline
 def _start_plan(work: Work) -> None:
     """Read what is the same for every token, and so stays from block to block."""
-    newest, discounts = work.runs[len(work.runs) - 1], work.plan[0].discounts
+    newest, discounts, unigrams = work.runs[len(work.runs) - 1], work.plan[0].discounts, work.evidence[0]
     end = fetch_header(newest.pieces, newest.size)
-    read_factors(end, shape_of(end), discounts[0], work.evidence[0, 0])
-    read_raw_totals(end, shape_of(end), work.totals[0, 0])
-    for position in range(1, BLOCK):
-        work.evidence[0, position], work.totals[0, position] = work.evidence[0, 0], work.totals[0, 0]
-    learn_unknown(work.desk[0].cache, work.words, work.runs, work.probes, discounts[1])
+    for position in range(BLOCK):
+        unigrams.scale[position], unigrams.carry[position] = read_factors(end, shape_of(end), discounts[0])
+        read_raw_totals(end, shape_of(end), work.totals[0, position])
+    learn_unknown(work.desk[0].cache, work.words, work.runs, work.probes, discounts)
     work.desk[0].stamp = work.plan[0].stamp
 
 
 @routine
 def gather(work: Work, text: int, tokens: Records, goes_on: bool, with_totals: bool) -> None:
-    """Fill `evidence[n, t]`, and perhaps `totals`, for token t after the n tokens before it. The newest run wins.
+    """Fill `evidence[n]` for each token after the n tokens before it. The newest run wins.
 
     Takes 1 to BLOCK tokens, and turns unknown words into <unk>. One of no size stands for the word with its id.
     If it `goes_on`, the first token is the last of the full block before, and is there only to hand on its contexts.
+    Unless it is `with_totals`, the evidence is only good for Kneser-Ney's estimate of these tokens.
     """
-    nodes, order, cache, stamp = work.nodes, len(work.evidence), work.desk[0].cache, work.plan[0].stamp
+    work = reopened(work)
+    cache, stamp = work.desk[0].cache, work.plan[0].stamp
     if work.desk[0].stamp != stamp:
         _start_plan(work)
-    recall(cache, stamp, text, tokens, work.words, work.runs, work.probes, work.plan[0].discounts[1])
-    if goes_on:
-        copy_bytes(start_of(nodes), start_of(nodes[BLOCK - 1]), nodes.strides[0])
-    clear(nodes[int(goes_on) : len(tokens)])
+    recall(cache, stamp, text, tokens, work.words, work.runs, work.probes, work.plan[0].discounts)
+    if with_totals:
+        _start_totals(work, tokens)
+    _start_evidence(work, tokens)
     for run in range(len(work.runs)):
-        count = _aim_at_bigrams(work, tokens, run)
-        if run == 0:  # while the searches wait for memory
-            _start_evidence(work, tokens)
-            if with_totals:
-                _start_totals(work, tokens)
-        for level in range(1, order):
-            found = _follow(work, run, level, count)
-            if level + 1 < order and nodes[0, run, level]:
-                _expect(work.runs[run].pieces, item(work.contexts, found), nodes[0, run, level], 1, tokens[1].id)
-                found += 1
-            if not found:
-                break
-            count = _aim_at_contexts(work, run, level + 1, found)
-            _read_contexts(work, level + 1, found, with_totals)
+        _start_nodes(work.nodes[run], len(tokens), goes_on, with_totals)
+        searches = _aim_at_bigrams(work, tokens, run)
+        if with_totals:  # as a constant, it is not looked at for each n-gram
+            _go_up(work, run, searches, True)
+        else:
+            _go_up(work, run, searches, False)
     remember(cache, stamp, text, tokens)
-
-
-@inline
-def seen_levels(work: Work, position: int, levels: int) -> int:
-    """How many of a gathered token's contexts were seen, counting the empty one."""
-    depth = 0
-    while depth < levels and work.totals[depth, position].raw_total:
-        depth += 1
-    return depth
-
-
-@inline
-def context_end(work: Work, level: int, run: int, position: int) -> int:
-    """The end of the node that one run has for the `level` tokens before a gathered token, if above 0."""
-    return work.nodes[position - 1, run, level - 1] if level else work.runs[run].size  # type: ignore[no-any-return]
-
-
-@inline
-def enter_context(work: Work, level: int, position: int) -> int:
-    """Set the first row of cursors to `take` the followers of a token's seen context. Returns how many cursors."""
-    count = 0
-    for run in range(len(work.runs)):
-        cursor = work.cursors[0, count]
-        cursor.pieces, cursor.end = work.runs[run].pieces, context_end(work, level, run, position)
-        count += cursor.end > 0
-    open_all(work.cursors[0][:count])
-    return count
-
-
-@routine
-def try_words(work: Work, level: int, count: int) -> None:
-    """Put in `trial[level]` the counts of the first `entries`' words, each in the context of the token at its `row`."""
-    trial, probes, entries, node = work.trial[level], work.probes, work.entries, work.probes[BLOCK]
-    for number in range(count):
-        trial[number].raw = trial[number].adjusted = 0
-    for run in range(len(work.runs)):
-        aimed = node.end = 0
-        for number in range(count):
-            end = context_end(work, level, run, entries[number].row)
-            if end <= 0:
-                continue
-            if end != node.end:
-                point_at(node, work.runs[run].pieces, end)
-                open_node(node)
-            aim(probes[aimed], node, entries[number].word)
-            probes[aimed].owner = number
-            aimed += 1
-        for number in range(aimed):
-            raw, adjusted, child = match(probes[number])
-            if child >= 0:
-                trial[probes[number].owner].raw, trial[probes[number].owner].adjusted = raw, adjusted

@@ -10,9 +10,10 @@ from streamlm.arrays import Array, Records
 from streamlm.errors import UsageError
 from streamlm.layout import BOS, UNK
 from streamlm.native import kernel, start_of
-from streamlm.query.estimators import estimate, prepare, step
+from streamlm.query.desk import borrow_desk, open_work
+from streamlm.query.estimators import OWN, estimate, prepare, start_estimates, step
 from streamlm.query.evidence import gather
-from streamlm.query.plan import Counts, Plan, open_work
+from streamlm.query.plan import Counts, Plan
 from streamlm.smoothing import Kind
 from streamlm.threads import in_parallel
 from streamlm.trie.search import BLOCK
@@ -39,21 +40,22 @@ def _weigh(plan_at: int, desk_at: int, words: Array, tokens: Records, logs: Arra
                 token.id, token.place, token.known = words[first + row, place] if place < length else BOS, place, True
         gather(work, start_of(tokens), tokens[: rows * width], False, True)
         prepare(work, 0, rows * width)
+        start_estimates(work)
+        estimate(work, work.plan[0].kind, work.evidence, range(length - 1, rows * width, width), length, OWN)
         for row in range(rows):
             last = row * width + length - 1
-            probability = estimate(work, work.plan[0].kind, last, work.evidence, last, length, False)
-            logs[first + row] = _NEVER if tokens[last].id == BOS else min(math.log10(probability), 0.0)
+            logs[first + row] = _NEVER if tokens[last].id == BOS else min(math.log10(work.estimates[last]), 0.0)
             if width > length:
                 followed = work.totals[length, last + 1].raw_total > 0
-                carry = step(work, work.plan[0].kind, last + 1, 0, 0, length, width)[1] if followed else 1.0
+                carry = step(work, work.plan[0].kind, last + 1, 0, 0.0, length, width)[1] if followed else 1.0
                 backoffs[first + row] = math.log10(carry)
 
 
 def _arpa_block(plan: Plan, words: Array) -> Block:
     logs, backoffs = np.empty(len(words)), np.empty(len(words) if words.shape[1] < plan.order else 0)
-    desk = plan.borrow_desk()
+    desk = borrow_desk(plan)
     _weigh(plan.address, desk.address, words, np.zeros(BLOCK, TOKEN), logs, backoffs)
-    plan.spare_desks.append(desk)
+    desk.give_back()
     return spell_rows(plan.runs, words, before=logs, after=backoffs), len(words)
 
 

@@ -1,30 +1,50 @@
-"""What estimators are told of a token in one context."""
+"""What estimators are told of a block's tokens in their contexts of one length."""
 
 from streamlm.arrays import Array, Record, fields, record
-from streamlm.native import inline
+from streamlm.native import inline, item
 from streamlm.trie.node import totals_at
+from streamlm.trie.search import BLOCK
 
-# The n-gram's counts, and Kneser-Ney's two factors for the context. This is all that the default estimator reads.
-EVIDENCE = record(fields("i8", "raw adjusted"), fields("f8", "scale carry"))
-# What the others need of a context. The last two hold only if the first is above 0.
+STRIDE = 8  # positions that are cleared or estimated together
+assert BLOCK % STRIDE == 0
+# By position: the n-gram's raw count and what Kneser-Ney keeps of its adjusted one, and that estimator's two factors
+# for the context. Each has a row of its own, so that neighbours are worked on by one instruction.
+EVIDENCE = record([("raw", "i8", (BLOCK,)), *((name, "f8", (BLOCK,)) for name in ("kept", "scale", "carry"))])
+# What the other estimators need of a context. The last two hold only if the first is above 0.
 TOTALS = record(fields("i8", "raw_total raw_dropped followers"))
+# The factors of a context that was never seen, which change nothing.
+UNSEEN = 0.0, 1.0
 
 
 @inline
-def clear_factors(evidence: Record) -> None:
-    """Those of a context that was never seen, which change nothing."""
-    evidence.scale, evidence.carry = 0.0, 1.0
+def _discount(adjusted: int, discounts: Array) -> float:
+    """Here and below, `discounts` are the level's."""
+    return item(discounts, min(adjusted, 3))  # type: ignore[no-any-return]
 
 
 @inline
-def read_factors(end_address: int, shape: int, discounts: Array, evidence: Record) -> None:
-    """Of the node that ends at an address. `discounts` are its level's."""
+def kept_of(adjusted: int, discounts: Array) -> float:
+    return adjusted - _discount(adjusted, discounts)
+
+
+@inline
+def _factors(total: int, taken: float) -> tuple[float, float]:
+    scale = 1 / total
+    return scale, taken * scale
+
+
+@inline
+def lone_factors(adjusted: int, discounts: Array) -> tuple[float, float]:
+    """Those of a context whose one follower has this count."""
+    return _factors(adjusted, _discount(adjusted, discounts))
+
+
+@inline
+def read_factors(end_address: int, shape: int, discounts: Array) -> tuple[float, float]:
+    """Those of the node that ends at an address."""
     _, total, ones, twos, more, _, dropped = totals_at(end_address, shape)
-    if total:
-        evidence.scale = scale = 1 / total
-        evidence.carry = (discounts[1] * ones + discounts[2] * twos + discounts[3] * more + dropped) * scale
-    else:
-        clear_factors(evidence)
+    taken = discounts[1] * ones + discounts[2] * twos + discounts[3] * more + dropped
+    return _factors(total, taken) if total else UNSEEN
 
 
 @inline

@@ -5,8 +5,9 @@ import numpy as np
 from streamlm.arrays import Record
 from streamlm.layout import MIX
 from streamlm.native import c_entry, call_at, inline, load, routine, shift_right, start_of, store, wrapping_multiply
-from streamlm.query.evidence import context_end, enter_context, try_words
-from streamlm.query.plan import TOP_COUNT, Work, open_work
+from streamlm.query.desk import Work, open_work
+from streamlm.query.gathered import context_end, enter_context, try_words
+from streamlm.query.plan import TOP_COUNT
 from streamlm.trie.search import BLOCK
 from streamlm.trie.walk import take
 
@@ -66,7 +67,7 @@ def _spare(work: Work, level: int, position: int) -> float:
     if context.raw_dropped:
         return 0.0
     # The least count is at most the mean, and at most this token's.
-    own = work.evidence[level, position].raw
+    own = work.evidence[level].raw[position]
     if discounts[min(int(context.raw_total / context.followers), own or TOP_COUNT, TOP_COUNT)]:
         return 0.0
     spare = _recall(work, level, position, _SPARE)
@@ -83,7 +84,7 @@ def _add_followers(work: Work, level: int, count: int) -> None:
     """Add the first `entries` to the sums of the contexts that they follow."""
     try_words(work, level - 1, count)
     for number in range(count):
-        entry, below = work.entries[number], work.trial[level - 1, number].raw
+        entry, below = work.entries[number], work.trial[level - 1].raw[number]
         katz = work.katz[level, entry.row]
         katz.taken += discount(work.plan[0], level, work.totals[level, entry.row], entry.raw)
         katz.taken_below += discount(work.plan[0], level - 1, work.totals[level - 1, entry.row], below)
@@ -105,7 +106,7 @@ def _start(work: Work, level: int, position: int) -> None:
     """Set a context's figures. Its back-off weight stays _UNKNOWN if it is needed and its followers must be summed."""
     plan, context, katz = work.plan[0], work.totals[level, position], work.katz[level, position]
     katz.spare, katz.backoff = 0.0, 1.0
-    passed_over = level + 1 < plan.order and work.evidence[level + 1, position].raw > 0
+    passed_over = level + 1 < plan.order and work.evidence[level + 1].raw[position] > 0
     if context.raw_total == 0 or passed_over:
         return
     if context.followers >= plan.vocabulary:
@@ -115,7 +116,7 @@ def _start(work: Work, level: int, position: int) -> None:
     if level == 0:
         left_over = (plan.unigram_discount + katz.spare) / (context.raw_total + katz.spare)
         katz.backoff = left_over * plan.vocabulary / (plan.vocabulary - context.followers)
-    elif work.evidence[level, position].raw == 0:
+    elif work.evidence[level].raw[position] == 0:
         katz.backoff = _recall(work, level, position, _BACKOFF)
         katz.taken, katz.taken_below, katz.covered = context.raw_dropped, 0.0, 0
 

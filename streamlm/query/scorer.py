@@ -14,8 +14,9 @@ from streamlm import cpython
 from streamlm.arrays import Array, address, line_count
 from streamlm.layout import BOS, MARKERS, UNK
 from streamlm.query import entry
+from streamlm.query.desk import Desk, borrow_desk
 from streamlm.query.entry import REQUEST, ROOM_BYTES, SPAN
-from streamlm.query.plan import Desk, Plan
+from streamlm.query.plan import Plan
 from streamlm.query.scoring import LINE, SCORED, STRETCH_BYTES
 from streamlm.results import TokenScore
 from streamlm.store.connection import Lease
@@ -88,7 +89,7 @@ class Workspace:
 class _ForBareLines(Workspace):
     def __init__(self, lines: int) -> None:
         self._spans, self._room = np.empty(lines, SPAN), np.zeros(ROOM_BYTES, np.uint8)
-        objects = {"bytes_type": id(bytes), "is_ascii": id(str.isascii)}
+        objects = {"bytes_type": id(bytes), "is_ascii": id(str.isascii), "true": id(True)}
         tokens = most_tokens(ROOM_BYTES, min(lines, STRETCH_BYTES))
         buffers = {"spans": address(self._spans), "room": address(self._room)}
         super().__init__(tokens, lines, b"", sums_only=True, **buffers, **objects)
@@ -107,10 +108,10 @@ class Scorer:
         self.plan, self._kernel = plan, cpython.builtin(entry.score)
 
     def _fill(self, out: Workspace, text: bytes | tuple[object, ...], ends: int) -> float:
-        numbers, desk = out.request.numbers, self.plan.borrow_desk()
+        numbers, desk = out.request.numbers, borrow_desk(self.plan)
         numbers[_PLAN], numbers[_DESK], numbers[_ENDS] = self.plan.address, desk.address, ends
         log10: float = self._kernel(out.request, text)
-        self.plan.spare_desks.append(desk)
+        desk.give_back()
         return log10
 
     def score(self, text: bytes, ends: int) -> Workspace:

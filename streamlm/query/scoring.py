@@ -6,10 +6,11 @@ import numpy as np
 
 from streamlm.arrays import Record, Records, fields, record
 from streamlm.layout import BOS, LINE_FEED, UNK
-from streamlm.native import array_at, inline, load_byte, routine
-from streamlm.query.estimators import KNESER_NEY, estimate, prepare
+from streamlm.native import array_at, inline, item, load_byte, routine
+from streamlm.query.desk import Work, open_work, reopened
+from streamlm.query.estimators import KNESER_NEY, OWN, estimate, prepare, start_estimates
 from streamlm.query.evidence import gather
-from streamlm.query.plan import Work, open_work
+from streamlm.query.facts import STRIDE
 from streamlm.trie.search import BLOCK
 from streamlm.trie.tokens import TOKEN, split
 
@@ -18,8 +19,9 @@ SCORED = record(fields("f8", "probability"), fields("i8", "count context_total")
 LINE = record(fields("f8", "log10 log10_known"), fields("i8", "tokens oov"))
 # The addresses of a plan, a desk and the buffers to fill, how to treat the ends of lines, and how many lines are done.
 JOB_FIELDS = fields("i8", "plan desk ends line_count sums_only capacity tokens scored line_ends lines")
-# Where only lines' sums are wanted, text is taken a stretch at a time, so that its tokens stay in the nearest cache.
-STRETCH_BYTES = 2048
+# Where only lines' sums are wanted, text is taken a stretch at a time, so that its tokens stay in cache.
+STRETCH_BYTES = 8192
+_LOG10_OF_2 = math.log10(2)
 _TINY_EXPONENT = -60
 _TINY = 10.0**_TINY_EXPONENT
 
@@ -31,6 +33,12 @@ def _times(product: float, exponent: int, probability: float) -> tuple[float, in
     while 0 < product < _TINY:
         product, exponent = product / _TINY, exponent + _TINY_EXPONENT
     return product, exponent
+
+
+@inline
+def _log10(value: float) -> float:
+    """The C library's own takes twice as long."""
+    return math.log2(value) * _LOG10_OF_2
 
 
 @inline
@@ -46,37 +54,40 @@ def _sum_line(tokens: Records, scored: Records, line: Record) -> None:
             unknown, unknown_exponent = _times(unknown, unknown_exponent, scored[position].probability)
         else:
             known, known_exponent = _times(known, known_exponent, scored[position].probability)
-    line.log10_known = known_exponent + math.log10(known)
-    line.log10 = line.log10_known + (unknown_exponent + math.log10(unknown) if oov else 0.0)
+    line.log10_known = known_exponent + _log10(known)
+    line.log10 = line.log10_known + (unknown_exponent + _log10(unknown) if oov else 0.0)
     line.tokens, line.oov = count, oov
-
-
-@inline
-def _estimate_each(work: Work, kind: int, tokens: Records, scored: Records, goes_on: bool) -> None:
-    order = len(work.evidence)
-    for at in range(int(goes_on), len(tokens)):
-        token = tokens[at]
-        levels = order if kind == KNESER_NEY else min(token.place + 1, order)
-        scored[at].probability = estimate(work, kind, at, work.evidence, at, levels, token.id == UNK)
 
 
 @inline
 def _describe(work: Work, position: int, token: Record, result: Record) -> None:
     longest, matched = min(token.place, work.plan[0].order - 1), 0
     for level in range(longest + 1):
-        matched += work.evidence[level, position].raw > 0
+        matched += work.evidence[level].raw[position] > 0
     token.known |= token.id != UNK
-    result.count, result.context_total = work.evidence[longest, position].raw, work.totals[longest, position].raw_total
+    result.count, result.context_total = work.evidence[longest].raw[position], work.totals[longest, position].raw_total
     result.matched = max(matched, 1)
 
 
 @routine
 def _estimate_block(work: Work, tokens: Records, scored: Records, goes_on: bool) -> None:
+    work = reopened(work)
+    plan, order, new = work.plan[0], len(work.evidence), range(int(goes_on), len(tokens))
+    padded = range(int(goes_on), len(tokens) if plan.unknown_portion != 1 else 0)
     prepare(work, int(goes_on), len(tokens))
-    if work.plan[0].kind == KNESER_NEY:
-        _estimate_each(work, KNESER_NEY, tokens, scored, goes_on)
+    start_estimates(work)
+    for position in padded:
+        if tokens[position].id == UNK:
+            work.estimates[position] = plan.unknown_base
+    if plan.kind == KNESER_NEY:
+        estimate(work, KNESER_NEY, work.evidence, range(len(tokens) + STRIDE - 1 & -STRIDE), order, OWN)
     else:
-        _estimate_each(work, work.plan[0].kind, tokens, scored, goes_on)
+        estimate(work, plan.kind, work.evidence, new, order, OWN)
+    for position in new:
+        item(scored, position).probability = item(work.estimates, position)
+    for position in padded:
+        if tokens[position].id == UNK:
+            scored[position].probability *= plan.unknown_portion
 
 
 @inline

@@ -23,6 +23,7 @@ from streamlm.arrays import Record, Records, fields, record
 from streamlm.layout import OVERLAP_BYTES, PIECE_BITS, PIECE_BYTES
 from streamlm.native import (
     LANES,
+    LOAD_OVERRUN,
     array_at,
     copy_bytes,
     inline,
@@ -91,8 +92,8 @@ def header_address(pieces: int, end: int) -> int:
 def fetch_header(pieces: int, end: int) -> int:
     """`header_address`, which also starts fetching the node."""
     end_address = header_address(pieces, end)
-    prefetch(end_address - 1)
-    prefetch(end_address - 48)
+    prefetch(end_address + LOAD_OVERRUN - 1)
+    prefetch(end_address - 20)
     return end_address
 
 
@@ -182,6 +183,14 @@ def totals_at(end: int, shape_address: int) -> tuple[int, int, int, int, int, in
         raw_dropped,
         adjusted_dropped,
     )
+
+
+@inline
+def read_lone(end: int, end_address: int) -> tuple[int, int, int, int]:
+    """The follower of a node that `is_lone`: its id, its two counts and the end of its subtree."""
+    shape = shape_of(end_address)
+    size, totals = shape_at(shape).slot_bytes + 1, totals_at(end_address, shape)
+    return load_part(end_address - size, ID_BYTES), totals[0], totals[1], end - size
 
 
 @inline

@@ -167,6 +167,12 @@ def shape_at(address: int) -> Record:
 
 
 @inline
+def is_lone(address: int) -> int:
+    """1 if the shape is of a node whose one follower has all its totals, and else 0."""
+    return shape_at(address).size_fill  # type: ignore[no-any-return]
+
+
+@inline
 def smallest_shape(styles: int, raw: int, adjusted: int, child: int, totals: int) -> int:
     """The address of the first shape with one of the styles, which are given as bits, and at least these widths."""
     sets, first = _shape_sets(), 0

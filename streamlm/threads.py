@@ -89,6 +89,8 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Ge
 def all_at_once(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """The same for items that are at hand. The caller is one of the workers, so no thread is woken for each item."""
     waiting, results = deque(enumerate(items)), dict[int, Result]()
+    if len(waiting) < 2:
+        return [function(item) for _, item in waiting]
 
     def work() -> None:
         try:

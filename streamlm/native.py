@@ -78,7 +78,7 @@ def _operation(result: Any, arity: int, emit: Callable[..., Any], kind: Any = ty
     typed = result(*[kind] * arity), generate
     # Numba reads the number of arguments from the function's own signature.
     typers = {0: lambda _: typed, 1: lambda _, a: typed, 2: lambda _, a, b: typed, 3: lambda _, a, b, c: typed}
-    typers[5] = lambda _, a, b, c, d, e: typed
+    typers[4] = lambda _, a, b, c, d: typed
     return cast(Callable[..., Any], intrinsic(typers[arity]))
 
 
@@ -188,8 +188,8 @@ def _emit_call_at(builder: Any, at: Any, *arguments: Any) -> Any:
     return builder.call(_pointer(builder, at, ir.FunctionType(_INT64, [_INT64] * len(arguments))), arguments)
 
 
-# call_at(address, a, b, c, d) calls a `c_entry`, which so need not be compiled until it is wanted.
-call_at: Callable[[int, int, int, int, int], int] = _operation(types.int64, 5, _emit_call_at)
+# call_at(address, a, b, c) calls a `c_entry`, which so need not be compiled until it is wanted.
+call_at: Callable[[int, int, int, int], int] = _operation(types.int64, 4, _emit_call_at)
 
 
 def _type_start_of(_: Any, buffer: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from streamlm.arrays import Array, Record, Records, fields, record
 from streamlm.layout import ADD_BOS, BOS, RUN, UNK
 from streamlm.native import inline, kernel, routine, start_of
-from streamlm.query.desk import Work, borrow_desk, open_work
+from streamlm.query.desk import Work, borrow_desk, cursors_of, open_work, run_of
 from streamlm.query.estimators import beyond, estimate, prepare, ranks_by_adjusted, start_estimates, step
 from streamlm.query.evidence import gather
 from streamlm.query.facts import kept_of
@@ -38,7 +38,7 @@ def _gather_context(
     work = open_work(plan_at, desk_at)
     split(start_of(text), len(text) - len(PADDING), ends, tokens, line_ends)
     length = line_ends[0]
-    position = min(length, work.plan[0].order - 1)
+    position = min(length, work.plan.order - 1)
     last = tokens[length]
     last.id, last.place, last.start, last.size, last.known = BOS, length, 0, 0, True
     gather(work, start_of(text), tokens[length - position : length + 1], False, True)
@@ -51,7 +51,7 @@ def _gather_context(
 def _read_nodes(plan_at: int, desk_at: int, position: int, level: int, nodes: Records) -> int:
     work, count = open_work(plan_at, desk_at), 0
     for run in range(len(nodes)):
-        nodes[count].pieces, nodes[count].size = work.runs[run].pieces, context_end(work, level, run, position)
+        nodes[count].pieces, nodes[count].size = run_of(work, run).pieces, context_end(work, level, run, position)
         count += nodes[count].size > 0
     return count
 
@@ -64,7 +64,7 @@ def _try_block(work: Work, position: int, depth: int, levels: int, out: Records)
     for level in range(depth):
         try_words(work, level, len(out))
     start_estimates(work)
-    estimate(work, work.plan[0].kind, work.trial, range(len(out)), levels, position)
+    estimate(work, work.plan.kind, work.trial, range(len(out)), levels, position)
     for number in range(len(out)):
         out[number].word, out[number].probability = work.entries[number].word, work.estimates[number]
 
@@ -82,7 +82,7 @@ def _rate(plan_at: int, desk_at: int, position: int, depth: int, levels: int, ra
 @inline
 def _step_of(work: Work, position: int, count: int, level: int, levels: int) -> tuple[float, float]:
     """The `step` of a word whose raw and adjusted counts are both this."""
-    return step(work, work.plan[0].kind, position, count, kept_of(count, work.plan[0].discounts[level]), level, levels)
+    return step(work, work.plan.kind, position, count, kept_of(count, work.plan.discounts[level]), level, levels)
 
 
 @routine
@@ -99,7 +99,7 @@ def _ceiling(work: Work, position: int, level: int, count: int) -> float:
 def _bound_levels(plan_at: int, desk_at: int, position: int, levels: int, out: Records) -> tuple[float, bool]:
     """Fill in the most that each level adds to a word for each of its counts. Returns the rest of `Context.bounds`."""
     work = open_work(plan_at, desk_at)
-    weight, passed_on = beyond(work.plan[0], len(out), levels), False
+    weight, passed_on = beyond(work.plan, len(out), levels), False
     for level in range(len(out) - 1, -1, -1):
         context = work.totals[level, position]
         slope, count = 0.0, context.raw_total
@@ -112,20 +112,20 @@ def _bound_levels(plan_at: int, desk_at: int, position: int, levels: int, out: R
             passed_on = carry > 0
         out[level].slope, out[level].followers = weight * slope, context.followers
         weight *= carry
-    return weight * work.plan[0].base, passed_on
+    return weight * work.plan.base, passed_on
 
 
 @inline
 def _list_sources(work: Work, position: int, depth: int, sources: Records) -> tuple[int, float]:
     """Returns their number, and the probability of a word that no context has."""
-    weight, count = beyond(work.plan[0], depth, position + 1), 0
+    weight, count = beyond(work.plan, depth, position + 1), 0
     for level in range(depth - 1, -1, -1):
-        for run in range(len(work.runs)):
+        for run in range(work.plan.run_count):
             source = sources[count]
             source.level, source.run, source.tried, source.weight, source.ceiling = level, run, 0, weight, np.inf
             count += context_end(work, level, run, position) > 0 and weight > 0
         weight *= _step_of(work, position, 0, level, position + 1)[1]
-    return count, weight * work.plan[0].base
+    return count, weight * work.plan.base
 
 
 @routine
@@ -154,9 +154,9 @@ def _admit(block: Records, best: Records, listed: Records, count: int) -> int:
 @inline
 def _next_words(work: Work, position: int, source: Record, node: Record) -> int:
     """Put a source's next words in `entries`: a few of its leaders, or after those a block of all its followers."""
-    point_at(node, work.runs[source.run].pieces, context_end(work, source.level, source.run, position))
+    point_at(node, run_of(work, source.run).pieces, context_end(work, source.level, source.run, position))
     open_node(node)
-    leaders, by_adjusted = leader_count(node.homes), ranks_by_adjusted(work.plan[0])
+    leaders, by_adjusted = leader_count(node.homes), ranks_by_adjusted(work.plan)
     if source.tried < leaders:
         count = min(_LEADERS_PER_ROUND, leaders - source.tried)
         for number in range(count):
@@ -201,7 +201,7 @@ def _shortlist(plan_at: int, desk_at: int, position: int, depth: int, k: int, so
                 bound, level_ceiling = bound + level_ceiling, 0.0
         if source_count == 0 or sources[highest].ceiling == 0 or best[k - 1].probability > bound * (1 + 1e-12):
             break
-        tried = block[: _next_words(work, position, sources[highest], work.cursors[0, 0])]
+        tried = block[: _next_words(work, position, sources[highest], cursors_of(work)[0][0])]
         _try_block(work, position, depth, position + 1, tried)
         count = _admit(tried, best, listed, count)
     if count == len(listed) or (floor > 0 and best[k - 1].probability <= floor * (1 + 1e-12)):

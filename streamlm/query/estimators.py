@@ -25,7 +25,7 @@ def ranks_by_adjusted(plan: Record) -> bool:
 @inline
 def _weight(work: Work, position: int, level: int, levels: int) -> float:
     """A level's own weight, with what longer contexts pass down: all of it if unseen, else their pruned part."""
-    plan = work.plan[0]
+    plan = work.plan
     weight, passed = plan.weights[level], 1.0
     for longer in range(level + 1, plan.order):
         context = work.totals[longer, position]
@@ -41,7 +41,7 @@ def _weight(work: Work, position: int, level: int, levels: int) -> float:
 @inline
 def step(work: Work, kind: int, position: int, raw: int, kept: float, level: int, levels: int) -> tuple[float, float]:
     """A word's share and carry in a token's seen context of `level` words, which is one of `levels`."""
-    plan, context = work.plan[0], work.totals[level, position]
+    plan, context = work.plan, work.totals[level, position]
     total = context.raw_total
     if kind == KNESER_NEY:
         return kept * work.evidence[level].scale[position], work.evidence[level].carry[position]
@@ -74,7 +74,7 @@ def beyond(plan: Record, depth: int, levels: int) -> float:
 @inline
 def prepare(work: Work, start: int, stop: int) -> None:
     """Call this on a range of gathered tokens, before anything else here."""
-    if work.plan[0].kind == _KATZ:
+    if work.plan.kind == _KATZ:
         weigh_contexts(work, start, stop)
 
 
@@ -94,12 +94,12 @@ def estimate(work: Work, kind: int, counts: Records, columns: range, levels: int
             if kind == KNESER_NEY or work.totals[level, token].raw_total:
                 share, carry = step(work, kind, token, item(raw, column), item(kept, column), level, own_levels)
             else:
-                share, carry = 0.0, beyond(work.plan[0], level, min(level + 1, own_levels))
+                share, carry = 0.0, beyond(work.plan, level, min(level + 1, own_levels))
             work.estimates[np.uint64(column)] = share + carry * item(work.estimates, column)
 
 
 @inline
 def start_estimates(work: Work) -> None:
-    base = work.plan[0].base
+    base = work.plan.base
     for column in range(len(work.estimates)):
         work.estimates[column] = base

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlm.arrays import Array, Record, Records
 from streamlm.native import clear, copy_item, inline, item, routine
-from streamlm.query.desk import Work, reopened
+from streamlm.query.desk import Work, nodes_of, run_of
 from streamlm.query.facts import STRIDE, UNSEEN, kept_of, lone_factors, read_factors, read_raw_totals
 from streamlm.query.frequent import learn_unknown, recall, remember, word_evidence, word_node, word_totals
 from streamlm.trie.node import fetch_header, read_header, read_lone
@@ -106,7 +106,7 @@ def _read_totals(contexts: Records, count: int, totals: Records) -> None:
 def _start_evidence(work: Work, tokens: Records) -> None:
     """Fill in what each token's word and the one before it tell. Of the rest, clear what Kneser-Ney needs cleared."""
     for first in range(0, len(tokens), STRIDE):
-        for level in range(1, len(work.evidence)):
+        for level in range(1, work.plan.order):
             facts = item(work.evidence, level)
             for lane in range(STRIDE):
                 facts.kept[np.uint64(first + lane)], facts.carry[np.uint64(first + lane)] = 0.0, UNSEEN[1]
@@ -121,23 +121,23 @@ def _start_evidence(work: Work, tokens: Records) -> None:
 
 @inline
 def _start_totals(work: Work, tokens: Records) -> None:
-    for level in range(1, len(work.totals)):
+    for level in range(1, work.plan.order):
         facts = work.evidence[level]
         for position in range(len(tokens)):
             facts.raw[position] = work.totals[level, position].raw_total = 0
             facts.scale[position] = UNSEEN[0]
     for position in range(len(tokens)):
         work.evidence[0].raw[position] = word_evidence(work.words[position]).raw
-        work.levels[position] = min(tokens[position].place + 1, len(work.totals))
+        work.levels[position] = min(tokens[position].place + 1, work.plan.order)
         if position and tokens[position].place:
             work.totals[1, position] = word_totals(work.words[position - 1])
 
 
 @inline
-def _start_nodes(nodes: Array, count: int, goes_on: bool, with_totals: bool) -> None:
+def _start_nodes(nodes: Record, order: int, count: int, goes_on: bool, with_totals: bool) -> None:
     """Without totals, only the last token's are ever read."""
-    for level in range(1, len(nodes)):
-        ends = nodes[level]
+    for level in range(1, order):
+        ends = nodes.ends[level]
         handed_on, ends[BLOCK - 1] = ends[BLOCK - 1] if goes_on else 0, 0
         if with_totals:
             clear(ends[:count])
@@ -147,10 +147,10 @@ def _start_nodes(nodes: Array, count: int, goes_on: bool, with_totals: bool) -> 
 @inline
 def _aim_at_bigrams(work: Work, tokens: Records, run: int) -> int:
     """Start a search for each pair of neighbours whose words a run has. Returns how many."""
-    words, probes, pieces = work.words, work.probes, work.runs[run].pieces
-    count = before = 0
+    words, probes, pieces = work.words, work.probes, run_of(work, run).pieces
+    ends, count, before = nodes_of(work, run).ends[0], 0, 0
     for position in range(len(tokens)):
-        work.nodes[run, 0, position] = end = word_node(words[position], run).end
+        ends[position] = end = word_node(words[position], run).end
         item(probes, count).owner = position
         count += min(before, end, tokens[position].place) != 0
         before = end
@@ -164,10 +164,10 @@ def _aim_at_bigrams(work: Work, tokens: Records, run: int) -> int:
 @inline
 def _go_up(work: Work, run: int, searches: int, with_totals: bool) -> None:
     """Go on from the searches for bigrams, for as long as the run has any n-gram."""
-    pieces, order, discounts, lone = work.runs[run].pieces, len(work.evidence), work.plan[0].discounts, 0
+    pieces, order, discounts, lone = run_of(work, run).pieces, work.plan.order, work.plan.discounts, 0
     for below in range(order - 1):
         number = below + 1
-        nodes, contexts = work.nodes[run, number], work.contexts[number & 1]
+        nodes, contexts = nodes_of(work, run).ends[number], work.contexts[number & 1]
         level = (
             pieces,
             work.evidence[number],
@@ -192,13 +192,13 @@ def _go_up(work: Work, run: int, searches: int, with_totals: bool) -> None:
 @inline
 def _start_plan(work: Work) -> None:
     """Read what is the same for every token, and so stays from block to block."""
-    newest, discounts, unigrams = work.runs[len(work.runs) - 1], work.plan[0].discounts, work.evidence[0]
+    newest, discounts, unigrams = run_of(work, work.plan.run_count - 1), work.plan.discounts, work.evidence[0]
     end = fetch_header(newest.pieces, newest.size)
     for position in range(BLOCK):
         unigrams.scale[position], unigrams.carry[position] = read_factors(end, shape_of(end), discounts[0])
         read_raw_totals(end, shape_of(end), work.totals[0, position])
-    learn_unknown(work.desk[0].cache, work.words, work.runs, work.probes, discounts)
-    work.desk[0].stamp = work.plan[0].stamp
+    learn_unknown(work.cache, work.plan, work.words, work.probes)
+    work.stamp = work.plan.stamp
 
 
 @routine
@@ -209,19 +209,17 @@ def gather(work: Work, text: int, tokens: Records, goes_on: bool, with_totals: b
     If it `goes_on`, the first token is the last of the full block before, and is there only to hand on its contexts.
     Unless it is `with_totals`, the evidence is only good for Kneser-Ney's estimate of these tokens.
     """
-    work = reopened(work)
-    cache, stamp = work.desk[0].cache, work.plan[0].stamp
-    if work.desk[0].stamp != stamp:
+    if work.stamp != work.plan.stamp:
         _start_plan(work)
-    recall(cache, stamp, text, tokens, work.words, work.runs, work.probes, work.plan[0].discounts)
+    recall(work.cache, work.plan, text, tokens, work.words, work.probes)
     if with_totals:
         _start_totals(work, tokens)
     _start_evidence(work, tokens)
-    for run in range(len(work.runs)):
-        _start_nodes(work.nodes[run], len(tokens), goes_on, with_totals)
+    for run in range(work.plan.run_count):
+        _start_nodes(nodes_of(work, run), work.plan.order, len(tokens), goes_on, with_totals)
         searches = _aim_at_bigrams(work, tokens, run)
         if with_totals:  # as a constant, it is not looked at for each n-gram
             _go_up(work, run, searches, True)
         else:
             _go_up(work, run, searches, False)
-    remember(cache, stamp, text, tokens)
+    remember(work.cache, work.plan.stamp, text, tokens)

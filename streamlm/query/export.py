@@ -41,13 +41,13 @@ def _weigh(plan_at: int, desk_at: int, words: Array, tokens: Records, logs: Arra
         gather(work, start_of(tokens), tokens[: rows * width], False, True)
         prepare(work, 0, rows * width)
         start_estimates(work)
-        estimate(work, work.plan[0].kind, work.evidence, range(length - 1, rows * width, width), length, OWN)
+        estimate(work, work.plan.kind, work.evidence, range(length - 1, rows * width, width), length, OWN)
         for row in range(rows):
             last = row * width + length - 1
             logs[first + row] = _NEVER if tokens[last].id == BOS else min(math.log10(work.estimates[last]), 0.0)
             if width > length:
                 followed = work.totals[length, last + 1].raw_total > 0
-                carry = step(work, work.plan[0].kind, last + 1, 0, 0.0, length, width)[1] if followed else 1.0
+                carry = step(work, work.plan.kind, last + 1, 0, 0.0, length, width)[1] if followed else 1.0
                 backoffs[first + row] = math.log10(carry)
 
 

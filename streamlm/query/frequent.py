@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records, address, aligned_zeros, fields, record
-from streamlm.layout import UNK
+from streamlm.layout import RUN, UNK
 from streamlm.native import (
     BYTE_LANES,
     array_at,
@@ -79,10 +79,9 @@ def _key(token: Record) -> int:
 
 
 @routine
-def _look_up(
-    cache: Record, text: int, tokens: Records, words: Array, runs: Records, probes: Records, discounts: Array
-) -> None:
+def _look_up(cache: Record, plan: Record, text: int, tokens: Records, words: Array, probes: Records) -> None:
     """Find the missed words in the runs, and leave in `missed` only those that they have."""
+    runs, discounts = array_at(plan.runs, (plan.run_count,), RUN), plan.discounts
     missed, counts = array_at(cache.missed, (cache.misses,), np.uint32), array_at(cache.counts, (BLOCK,), COUNTS)
     nodes, looked_up, stride = array_at(cache.nodes, (len(runs), BLOCK), np.int64), cache.looked_up, cache.stride
     identify(text, tokens, missed, runs, probes, counts, nodes)
@@ -114,32 +113,23 @@ def _look_up(
 
 
 @inline
-def learn_unknown(cache_at: int, words: Array, runs: Records, probes: Records, discounts: Array) -> None:
+def learn_unknown(cache_at: int, plan: Record, words: Array, probes: Records) -> None:
     """Look up <unk>. Call this whenever the stamp changes."""
     cache = array_at(cache_at, (1,), _CACHE)[0]
     array_at(cache.missed, (1,), np.uint32)[0], cache.misses = 0, 1
-    _look_up(cache, cache_at, array_at(cache.unknown_token, (1,), TOKEN), words, runs, probes, discounts)
+    _look_up(cache, plan, cache_at, array_at(cache.unknown_token, (1,), TOKEN), words, probes)
     copy_bytes(cache.unknown, words[0], cache.stride)
 
 
 @inline
-def recall(
-    cache_at: int,
-    stamp: int,
-    text: int,
-    tokens: Records,
-    words: Array,
-    runs: Records,
-    probes: Records,
-    discounts: Array,
-) -> None:
+def recall(cache_at: int, plan: Record, text: int, tokens: Records, words: Array, probes: Records) -> None:
     """Put in `words` the addresses of at most BLOCK tokens' words. A word that the runs lack becomes <unk>."""
     cache = array_at(cache_at, (1,), _CACHE)[0]
     missed, slots, mask, stride = array_at(cache.missed, (BLOCK,), np.uint32), cache.slots, cache.mask, cache.stride
     for position in range(len(tokens)):
         at = words[position] = slots + (tokens[position].id & mask) * stride
         prefetch_to_keep(at)
-    misses = 0
+    misses, stamp = 0, plan.stamp
     for position in range(len(tokens)):
         token, at = tokens[position], words[position]
         text_differs = trailing_zeros(~equal_bytes(at, text + token.start)) < token.size
@@ -148,7 +138,7 @@ def recall(
         misses += differs != 0
     cache.misses = misses
     if misses:
-        _look_up(cache, text, tokens, words, runs, probes, discounts)
+        _look_up(cache, plan, text, tokens, words, probes)
 
 
 @inline

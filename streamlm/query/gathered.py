@@ -1,7 +1,8 @@
 """Ask more of the contexts that have been gathered, with their totals, for a block of tokens."""
 
+from streamlm.arrays import Records
 from streamlm.native import inline, routine
-from streamlm.query.desk import Work
+from streamlm.query.desk import Work, cursors_of, nodes_of, run_of
 from streamlm.query.facts import kept_of
 from streamlm.trie.node import open_node, point_at
 from streamlm.trie.search import BLOCK, aim, match
@@ -20,19 +21,19 @@ def seen_levels(work: Work, position: int, levels: int) -> int:
 @inline
 def context_end(work: Work, level: int, run: int, position: int) -> int:
     """The end of the node that one run has for the `level` tokens before a gathered token, if above 0."""
-    return work.nodes[run, level - 1, position - 1] if level else work.runs[run].size  # type: ignore[no-any-return]
+    return int(nodes_of(work, run).ends[level - 1, position - 1] if level else run_of(work, run).size)
 
 
 @inline
-def enter_context(work: Work, level: int, position: int) -> int:
-    """Set the first row of cursors to `take` the followers of a token's seen context. Returns how many cursors."""
-    count = 0
-    for run in range(len(work.runs)):
-        cursor = work.cursors[0, count]
-        cursor.pieces, cursor.end = work.runs[run].pieces, context_end(work, level, run, position)
+def enter_context(work: Work, level: int, position: int) -> tuple[Records, Records]:
+    """Cursors to `take` the followers of a token's seen context, and the room that it needs."""
+    (cursors, room), count = cursors_of(work), 0
+    for run in range(len(cursors)):
+        cursor = cursors[count]
+        cursor.pieces, cursor.end = run_of(work, run).pieces, context_end(work, level, run, position)
         count += cursor.end > 0
-    open_all(work.cursors[0][:count])
-    return count
+    open_all(cursors[:count])
+    return cursors[:count], room
 
 
 @routine
@@ -41,14 +42,14 @@ def try_words(work: Work, level: int, count: int) -> None:
     trial, probes, entries, node = work.trial[level], work.probes, work.entries, work.probes[BLOCK]
     for number in range(count):
         trial.raw[number] = trial.kept[number] = 0
-    for run in range(len(work.runs)):
+    for run in range(work.plan.run_count):
         aimed = node.end = 0
         for number in range(count):
             end = context_end(work, level, run, entries[number].row)
             if end <= 0:
                 continue
             if end != node.end:
-                point_at(node, work.runs[run].pieces, end)
+                point_at(node, run_of(work, run).pieces, end)
                 open_node(node)
             aim(probes[aimed], node, entries[number].word)
             probes[aimed].owner = number
@@ -57,4 +58,4 @@ def try_words(work: Work, level: int, count: int) -> None:
             raw, adjusted, child = match(probes[number])
             if child >= 0:
                 owner = probes[number].owner
-                trial.raw[owner], trial.kept[owner] = raw, kept_of(adjusted, work.plan[0].discounts[level])
+                trial.raw[owner], trial.kept[owner] = raw, kept_of(adjusted, work.plan.discounts[level])

@@ -4,8 +4,8 @@ import numpy as np
 
 from streamlm.arrays import Record
 from streamlm.layout import MIX
-from streamlm.native import c_entry, call_at, inline, load, routine, shift_right, start_of, store, wrapping_multiply
-from streamlm.query.desk import Work, open_work
+from streamlm.native import c_entry, call_at, inline, load, routine, shift_right, store, wrapping_multiply
+from streamlm.query.desk import Work, work_at
 from streamlm.query.gathered import context_end, enter_context, try_words
 from streamlm.query.plan import TOP_COUNT
 from streamlm.trie.search import BLOCK
@@ -32,11 +32,11 @@ def _memo_cell(work: Work, level: int, position: int, figure: int) -> tuple[int,
     run = 0
     while context_end(work, level, run, position) <= 0:
         run += 1
-    key = (context_end(work, level, run, position) * len(work.runs) + run) * 2 + figure
-    slot = shift_right(wrapping_multiply(key, MIX), 32) & (work.plan[0].memo_slots - 1)
+    key = (context_end(work, level, run, position) * work.plan.run_count + run) * 2 + figure
+    slot = shift_right(wrapping_multiply(key, MIX), 32) & (work.plan.memo_slots - 1)
     # Wide contexts are dear to work out and few, so they have cells of their own.
     slot = slot & -2 | (work.totals[level, position].followers >= _DEAR_FOLLOWERS)
-    return work.plan[0].memo + 16 * slot, key
+    return work.plan.memo + 16 * slot, key
 
 
 @inline
@@ -61,9 +61,9 @@ def _remember(work: Work, level: int, position: int, figure: int, value: float) 
 @inline
 def _spare(work: Work, level: int, position: int) -> float:
     """1 if no follower is discounted. Adding that to the total leaves something for the words not seen."""
-    context, discounts = work.totals[level, position], work.plan[0].discounts[level]
+    context, discounts = work.totals[level, position], work.plan.discounts[level]
     if level == 0:
-        return 0.0 if work.plan[0].unigram_discount else 1.0
+        return 0.0 if work.plan.unigram_discount else 1.0
     if context.raw_dropped:
         return 0.0
     # The least count is at most the mean, and at most this token's.
@@ -73,8 +73,8 @@ def _spare(work: Work, level: int, position: int) -> float:
     spare = _recall(work, level, position, _SPARE)
     if spare != _UNKNOWN:
         return spare
-    cursors, entry, spare = work.cursors[0][: enter_context(work, level, position)], work.entries[BLOCK], 1.0
-    while spare and take(cursors, entry, work.cursors[1]):
+    (cursors, room), entry, spare = enter_context(work, level, position), work.entries[BLOCK], 1.0
+    while spare and take(cursors, entry, room):
         spare = 0.0 if discounts[min(entry.raw, TOP_COUNT)] else 1.0
     return _remember(work, level, position, _SPARE, spare)
 
@@ -86,8 +86,8 @@ def _add_followers(work: Work, level: int, count: int) -> None:
     for number in range(count):
         entry, below = work.entries[number], work.trial[level - 1].raw[number]
         katz = work.katz[level, entry.row]
-        katz.taken += discount(work.plan[0], level, work.totals[level, entry.row], entry.raw)
-        katz.taken_below += discount(work.plan[0], level - 1, work.totals[level - 1, entry.row], below)
+        katz.taken += discount(work.plan, level, work.totals[level, entry.row], entry.raw)
+        katz.taken_below += discount(work.plan, level - 1, work.totals[level - 1, entry.row], below)
         katz.covered += below
 
 
@@ -104,7 +104,7 @@ def _backoff(work: Work, level: int, position: int) -> float:
 @inline
 def _start(work: Work, level: int, position: int) -> None:
     """Set a context's figures. Its back-off weight stays _UNKNOWN if it is needed and its followers must be summed."""
-    plan, context, katz = work.plan[0], work.totals[level, position], work.katz[level, position]
+    plan, context, katz = work.plan, work.totals[level, position], work.katz[level, position]
     katz.spare, katz.backoff = 0.0, 1.0
     passed_over = level + 1 < plan.order and work.evidence[level + 1].raw[position] > 0
     if context.raw_total == 0 or passed_over:
@@ -121,18 +121,18 @@ def _start(work: Work, level: int, position: int) -> None:
         katz.taken, katz.taken_below, katz.covered = context.raw_dropped, 0.0, 0
 
 
-def _weigh(plan_at: int, desk_at: int, start: int, stop: int) -> int:
+def _weigh(desk_at: int, start: int, stop: int) -> int:
     """The contexts' followers are looked up a block at a time."""
-    work = open_work(plan_at, desk_at)
-    for level in range(work.plan[0].order):
+    work = work_at(desk_at)
+    for level in range(work.plan.order):
         for position in range(start, stop):
             _start(work, level, position)
         count = 0
         for position in range(start, stop):
             if work.katz[level, position].backoff != _UNKNOWN:
                 continue
-            cursors = work.cursors[0][: enter_context(work, level, position)]
-            while take(cursors, work.entries[count], work.cursors[1]):
+            cursors, room = enter_context(work, level, position)
+            while take(cursors, work.entries[count], room):
                 work.entries[count].row = position
                 count += 1
                 if count == BLOCK:
@@ -155,4 +155,4 @@ def weigher() -> int:
 @inline
 def weigh_contexts(work: Work, start: int, stop: int) -> None:
     """Fill `work.katz` for a range of gathered tokens."""
-    call_at(work.plan[0].weigher, start_of(work.plan), start_of(work.desk), start, stop)
+    call_at(work.plan.weigher, work.address, start, stop)

@@ -7,7 +7,7 @@ import numpy as np
 from streamlm.arrays import Record, Records, fields, record
 from streamlm.layout import BOS, LINE_FEED, UNK
 from streamlm.native import array_at, inline, item, load_byte, routine
-from streamlm.query.desk import Work, open_work, reopened
+from streamlm.query.desk import Work, open_work
 from streamlm.query.estimators import KNESER_NEY, OWN, estimate, prepare, start_estimates
 from streamlm.query.evidence import gather
 from streamlm.query.facts import STRIDE
@@ -61,7 +61,7 @@ def _sum_line(tokens: Records, scored: Records, line: Record) -> None:
 
 @inline
 def _describe(work: Work, position: int, token: Record, result: Record) -> None:
-    longest, matched = min(token.place, work.plan[0].order - 1), 0
+    longest, matched = min(token.place, work.plan.order - 1), 0
     for level in range(longest + 1):
         matched += work.evidence[level].raw[position] > 0
     token.known |= token.id != UNK
@@ -71,8 +71,7 @@ def _describe(work: Work, position: int, token: Record, result: Record) -> None:
 
 @routine
 def _estimate_block(work: Work, tokens: Records, scored: Records, goes_on: bool) -> None:
-    work = reopened(work)
-    plan, order, new = work.plan[0], len(work.evidence), range(int(goes_on), len(tokens))
+    plan, order, new = work.plan, work.plan.order, range(int(goes_on), len(tokens))
     padded = range(int(goes_on), len(tokens) if plan.unknown_portion != 1 else 0)
     prepare(work, int(goes_on), len(tokens))
     start_estimates(work)
@@ -96,7 +95,7 @@ def _score_tokens(work: Work, text: int, tokens: Records, scored: Records, with_
     while done < len(tokens):
         start = done - (tokens[done].place > 0)
         stop = min(start + BLOCK, len(tokens))
-        gather(work, text, tokens[start:stop], start < done, with_counts or work.plan[0].kind != KNESER_NEY)
+        gather(work, text, tokens[start:stop], start < done, with_counts or work.plan.kind != KNESER_NEY)
         _estimate_block(work, tokens[start:stop], scored[start:stop], start < done)
         for position in range(done, stop if with_counts else done):
             _describe(work, position - start, tokens[position], scored[position])

@@ -94,7 +94,7 @@ def estimate(work: Work, kind: int, counts: Records, columns: range, levels: int
             if kind == KNESER_NEY or work.totals[level, token].raw_total:
                 share, carry = step(work, kind, token, item(raw, column), item(kept, column), level, own_levels)
             else:
-                share, carry = 0.0, beyond(work.plan, level, min(level + 1, own_levels))
+                share, carry = 0.0, work.plan.unseen_carry if level < own_levels else 1.0
             work.estimates[np.uint64(column)] = share + carry * item(work.estimates, column)
 
 

@@ -36,6 +36,7 @@ _WORK = record(
         ("contexts", _CONTEXT, (2, BLOCK)),  # those that are being read, and those being fetched
         ("lone", "u4", (BLOCK,)),  # the numbers of those with one follower
         ("others", "u4", (BLOCK,)),
+        ("weighed", "i8", (BLOCK,)),  # the positions whose contexts Katz has to weigh
         ("probes", CURSOR, (BLOCK + 1,)),
         ("entries", ENTRY, (BLOCK + 1,)),
         ("plan", PLAN),  # a copy of the last that was opened

@@ -4,7 +4,18 @@ import numpy as np
 
 from streamlm.arrays import Record
 from streamlm.layout import MIX
-from streamlm.native import c_entry, call_at, inline, load, routine, shift_right, store, wrapping_multiply
+from streamlm.native import (
+    c_entry,
+    call_at,
+    inline,
+    item,
+    load,
+    prefetch,
+    routine,
+    shift_right,
+    store,
+    wrapping_multiply,
+)
 from streamlm.query.desk import Work, work_at
 from streamlm.query.gathered import context_end, enter_context, try_words
 from streamlm.query.plan import TOP_COUNT
@@ -102,13 +113,25 @@ def _backoff(work: Work, level: int, position: int) -> float:
 
 
 @inline
+def _list_needed(work: Work, level: int, start: int, stop: int) -> int:
+    """List the tokens whose context was seen, unless a longer one settles their probability. Returns how many."""
+    count, has_longer = 0, level + 1 < work.plan.order
+    longer = work.evidence[level + has_longer].raw
+    for position in range(start, stop):
+        work.katz[level, position].spare, work.katz[level, position].backoff = 0.0, 1.0
+        work.weighed[np.uint64(count)] = position
+        count += (work.totals[level, position].raw_total > 0) & ((item(longer, position) == 0) | (not has_longer))
+    for number in range(count if level else 0):
+        position = work.weighed[number]
+        if (work.totals[level, position].followers >= _MEMO_FOLLOWERS) & (work.evidence[level].raw[position] == 0):
+            prefetch(_memo_cell(work, level, position, _BACKOFF)[0])
+    return count
+
+
+@inline
 def _start(work: Work, level: int, position: int) -> None:
     """Set a context's figures. Its back-off weight stays _UNKNOWN if it is needed and its followers must be summed."""
     plan, context, katz = work.plan, work.totals[level, position], work.katz[level, position]
-    katz.spare, katz.backoff = 0.0, 1.0
-    passed_over = level + 1 < plan.order and work.evidence[level + 1].raw[position] > 0
-    if context.raw_total == 0 or passed_over:
-        return
     if context.followers >= plan.vocabulary:
         katz.spare = -context.raw_dropped  # no word is left to take it
         return
@@ -125,12 +148,13 @@ def _weigh(desk_at: int, start: int, stop: int) -> int:
     """The contexts' followers are looked up a block at a time."""
     work = work_at(desk_at)
     for level in range(work.plan.order):
-        for position in range(start, stop):
+        needed, unknown, count = _list_needed(work, level, start, stop), 0, 0
+        for number in range(needed):
+            work.weighed[np.uint64(unknown)] = position = work.weighed[number]
             _start(work, level, position)
-        count = 0
-        for position in range(start, stop):
-            if work.katz[level, position].backoff != _UNKNOWN:
-                continue
+            unknown += work.katz[level, position].backoff == _UNKNOWN
+        for number in range(unknown):
+            position = work.weighed[number]
             cursors, room = enter_context(work, level, position)
             while take(cursors, work.entries[count], room):
                 work.entries[count].row = position
@@ -140,10 +164,11 @@ def _weigh(desk_at: int, start: int, stop: int) -> int:
                     count = 0
         if count:
             _add_followers(work, level, count)
-        for position in range(start, stop):
-            katz = work.katz[level, position]
-            if katz.backoff == _UNKNOWN:
-                katz.backoff = _remember(work, level, position, _BACKOFF, _backoff(work, level, position))
+        for number in range(unknown):
+            position = work.weighed[number]
+            work.katz[level, position].backoff = _remember(
+                work, level, position, _BACKOFF, _backoff(work, level, position)
+            )
     return 0
 
 

@@ -128,6 +128,7 @@ class Questions:
     def score(self, line: Line, bos: bool = True, eos: bool = True, smoothing: str = DEFAULT_SMOOTHING) -> float:
         """The log10 probability of a line."""
         # Each call of Python's costs as much as scoring a word, so the usual question takes the shortest way.
+        # For that reason too `smoothing` is not keyword-only.
         options = smoothing if bos is True and eos is True else (smoothing, bos, eos)
         text = line if type(line) is str and self._tokenizer.keeps_text else self._tokenizer.line(line)
         try:

@@ -26,7 +26,7 @@ from streamlm.trie.search import BLOCK
 from streamlm.trie.tokens import TOKEN
 from streamlm.trie.words import identify
 
-# `key` is a word's id and size. Then come its EVIDENCE and TOTALS, as n-gram and context, and an _OPENED for each run.
+# `key` is a word's id and size. Then come its _EVIDENCE and TOTALS, as n-gram and context, and an _OPENED for each run.
 _WORD = record([("text", "u1", (BYTE_LANES,))], fields("i8", "key stamp"))
 _EVIDENCE = record(fields("i8", "raw"), fields("f8", "kept scale carry"))
 _OPENED = record(fields("i8", "end shape start"), fields("u4", "size homes"))  # `end` is 0 if the run lacks the word

@@ -166,9 +166,8 @@ def _weigh(desk_at: int, start: int, stop: int) -> int:
             _add_followers(work, level, count)
         for number in range(unknown):
             position = work.weighed[number]
-            work.katz[level, position].backoff = _remember(
-                work, level, position, _BACKOFF, _backoff(work, level, position)
-            )
+            backoff = _backoff(work, level, position)
+            work.katz[level, position].backoff = _remember(work, level, position, _BACKOFF, backoff)
     return 0
 
 

@@ -166,12 +166,14 @@ class Questions:
             sums = self._read(sums_of, self._tokenizer.lines(block), ends, smoothing, size)
         return sums
 
-    def _line_sums(self, lines: Lines, ends: int, smoothing: str, size: int | None = None) -> Iterator[Array]:
-        """LINE records, a block at a time, made on all cores from one commit."""
+    def _of_blocks(
+        self, keep: Callable[[Array], Result], lines: Lines, ends: int, smoothing: str, size: int | None = None
+    ) -> Iterator[Result]:
+        """What `keep` makes of each block's LINE records, on all cores from one commit."""
         with self._one_commit() as frozen:
             frozen._read(scorer_for, smoothing, size)  # fail before reading any text
-            on_all_cores = all_at_once if isinstance(lines, list) else in_parallel
-            yield from on_all_cores(functools.partial(frozen._block_sums, ends, smoothing, size), blocks_of(lines))
+            share_out = all_at_once if isinstance(lines, list) else in_parallel
+            yield from share_out(lambda block: keep(frozen._block_sums(ends, smoothing, size, block)), blocks_of(lines))
 
     def _streaming(self, lines: Lines, smoothing: str) -> Callable[..., Iterator[Any]]:
         """The `map` for the blocks of a stream. Reading ahead would hold back the answers to a pipe that goes quiet."""
@@ -190,7 +192,7 @@ class Questions:
         self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
     ) -> Array:
         """`score` for each line, as a NumPy array. It is several times as fast as a loop."""
-        parts = [sums["log10"] for sums in self._line_sums(lines, _ends(bos, eos), smoothing)]
+        parts = list(self._of_blocks(lambda sums: sums["log10"].copy(), lines, _ends(bos, eos), smoothing))
         return np.concatenate(parts) if parts else np.empty(0)
 
     def score_blocks(
@@ -228,7 +230,7 @@ class Questions:
         elif isinstance(lines, str):  # needs no snapshot, which takes longer than the line does
             blocks = self._block_sums(*asked, [lines]).tolist()
         else:
-            blocks = map(_totals, self._line_sums(lines, *asked))
+            blocks = self._of_blocks(_totals, lines, *asked)
         log10 = log10_known = 0.0
         tokens = oov = 0
         for block_log10, block_known, block_tokens, block_oov in blocks:  # the fields of LINE

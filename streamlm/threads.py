@@ -87,25 +87,31 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Ge
 
 
 def all_at_once(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """The same for items that are at hand. The caller is one of the workers, so no thread is woken for each item."""
-    waiting, results = deque(enumerate(items)), dict[int, Result]()
-    if len(waiting) < 2:
-        return [function(item) for _, item in waiting]
+    """The same for items that never keep it waiting. The caller works too, and no thread is woken for each item."""
+    rest = iter(items)
+    first = list(itertools.islice(rest, cores()))
+    if len(first) < 2:
+        return list(map(function, itertools.chain(first, rest)))
+    waiting, results = enumerate(itertools.chain(first, rest)), dict[int, Result]()
+    taking, over = threading.Lock(), threading.Event()
 
     def work() -> None:
         try:
-            while True:
-                try:
-                    number, item = waiting.popleft()
-                except IndexError:
+            while not over.is_set():
+                with taking:
+                    taken = next(waiting, None)
+                if taken is None:
                     return
-                results[number] = function(item)
+                results[taken[0]] = function(taken[1])
         finally:
-            waiting.clear()  # an error or Ctrl-C stops the others too
+            over.set()  # so an error stops the others too
 
-    with ThreadPoolExecutor(cores()) as pool:
-        helpers = [_start(pool, work) for _ in range(min(cores(), len(waiting)) - 1)]
-        work()
+    with ThreadPoolExecutor(len(first) - 1) as pool:
+        try:
+            helpers = [_start(pool, work) for _ in first[1:]]
+            work()
+        finally:
+            over.set()
         for helper in helpers:
             helper()
     return [results[number] for number in range(len(results))]

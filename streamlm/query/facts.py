@@ -12,7 +12,8 @@ assert BLOCK % STRIDE == 0
 EVIDENCE = record([("raw", "i8", (BLOCK,)), *((name, "f8", (BLOCK,)) for name in ("kept", "scale", "carry"))])
 # What the other estimators need of a context. The last two hold only if the first is above 0.
 TOTALS = record(fields("i8", "raw_total raw_dropped followers"))
-# The factors of a context that was never seen, which change nothing.
+# The factors of a context that was never seen, which change nothing. Every number in a row is finite, so a stale
+# `kept` or `scale` does no harm where the other is 0.
 UNSEEN = 0.0, 1.0
 
 

@@ -100,6 +100,7 @@ _spare_workspaces: list[_ForBareLines] = []
 
 @functools.cache
 def _for_one_line(runs: int) -> tuple[_ForBareLines, Desk]:
+    """Threads that race each get their own, which the cache does not keep alive."""
     return _ForBareLines(1), Desk(runs)
 
 
@@ -150,4 +151,4 @@ class Scorer:
         out, desk = _for_one_line(self.plan.desk_runs)
         values = dict(out.values, plan=self.plan.address, desk=desk.address, ends=ends)
         values.update(characters=table_address(make=not only_ascii), lease=id(lease), commit=view.commit)
-        return types.MethodType(self._kernel, _Request(values, (self.plan, view, lease)))
+        return types.MethodType(self._kernel, _Request(values, (self.plan, view, lease, out, desk)))

@@ -79,7 +79,8 @@ def _estimate_block(work: Work, tokens: Records, scored: Records, goes_on: bool)
         if tokens[position].id == UNK:
             work.estimates[position] = plan.unknown_base
     if plan.kind == KNESER_NEY:
-        estimate(work, KNESER_NEY, work.evidence, range(len(tokens) + STRIDE - 1 & -STRIDE), order, OWN)
+        whole_strides = (len(tokens) + STRIDE - 1) // STRIDE * STRIDE
+        estimate(work, KNESER_NEY, work.evidence, range(whole_strides), order, OWN)
     else:
         estimate(work, plan.kind, work.evidence, new, order, OWN)
     for position in new:

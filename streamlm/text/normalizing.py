@@ -34,9 +34,9 @@ _STAYS, _MAY_JOIN, _DOUBTFUL = range(3)
 _CHARACTER = record(fields("u1", "kind rank last_rank"), fields("u4", "joins"))
 _JOINING_JAMO = slice(0x1161, 0x11C3)  # Hangul composes by rule, and not by listed pairs
 _HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)  # newer Pythons list their parts all the same
+_tables: list[Array] = []  # threads that race each make one, and the address of any may be in use
 
 
-@functools.cache
 def _table() -> Array:
     characters = np.zeros(_LAST + 1, _CHARACTER)
     every = np.arange(_LAST, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
@@ -59,7 +59,8 @@ def _table() -> Array:
 
 @functools.cache
 def _table_address() -> int:
-    return address(_table())
+    _tables.append(table := _table())
+    return address(table)
 
 
 def table_address(*, make: bool = True) -> int:

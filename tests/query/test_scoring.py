@@ -1,11 +1,13 @@
 import math
 import random
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import streamlm
 from reference import Reference
+from streamlm.threads import cores
 from support import add_as_runs, prose, scratch_model
 
 
@@ -103,6 +105,25 @@ def test_long_lines_get_the_same_answers_alone_and_shared_among_blocks(chat):
     assert [row.log10 for rows in chat.score_blocks(lines) for row in rows] == alone
     assert [sum(log10 for log10, _, _ in chat.full_scores(line)) for line in lines] == pytest.approx(alone)
     assert chat.prob("to", lines[3] + " I want") == chat.prob("to", lines[0] + " I want")
+
+
+@pytest.mark.parametrize("place", [0, 3000, 50_000, 99_999])
+def test_a_bad_line_anywhere_in_a_long_list_is_an_error(chat, place):
+    lines = ["I want to go"] * 100_000
+    lines[place] = None
+    with pytest.raises(streamlm.UsageError, match="NoneType"):
+        chat.score_many(lines)
+
+
+def test_the_perplexity_of_a_long_list_takes_no_memory_for_each_line(chat):
+    lines = ["I want"] * 1_000_000
+    chat.perplexity(lines)
+    tracemalloc.start()
+    try:
+        assert chat.perplexity(lines) == pytest.approx(chat.perplexity(lines[0]))
+        assert tracemalloc.get_traced_memory()[1] < cores() * 2_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_one_line_at_a_time_from_many_threads(path):

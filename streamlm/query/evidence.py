@@ -3,6 +3,8 @@
 An n-gram that is found becomes the context of the token after it, so a block of tokens goes up a level at a time.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamlm.arrays import Array, Record, Records
@@ -15,29 +17,35 @@ from streamlm.trie.search import BLOCK, FURTHER_ON, aim_in, try_match
 from streamlm.trie.shapes import is_lone, shape_of
 
 _LINE_END = -1
-# A run's pieces, then for one level its evidence, its nodes, each token's next word and the next level's contexts.
-# Last, whether raw counts are wanted.
-_Level = tuple[int, Record, Array, Array, Records, bool]
+
+
+class _Level(NamedTuple):
+    """Where to put what one run has of one length of n-gram."""
+
+    pieces: int
+    facts: Record
+    nodes: Array
+    next_words: Array  # all _LINE_END at the top level, whose n-grams are no contexts
+    contexts: Records  # of the level above
+    with_totals: bool
 
 
 @inline
 def _expect(level: _Level, found: int, position: int, end: int) -> int:
     """Start fetching the node of the n-gram that ends with a token, if another follows. Returns how many are."""
-    pieces, _, _, next_words, contexts, _ = level
-    word, context = item(next_words, position), item(contexts, found)
+    word, context = item(level.next_words, position), item(level.contexts, found)
     if word < 0:
         return found
-    context.end, context.end_address = end, fetch_header(pieces, end)
+    context.end, context.end_address = end, fetch_header(level.pieces, end)
     context.position, context.word = position + 1, word
     return found + 1
 
 
 @inline
 def _note(level: _Level, found: int, position: int, raw: int, kept: float, child: int) -> int:
-    _, facts, nodes, _, _, with_totals = level
-    facts.kept[position], nodes[position] = kept, child
-    if with_totals:
-        facts.raw[position] = raw
+    level.facts.kept[position], level.nodes[position] = kept, child
+    if level.with_totals:
+        level.facts.raw[position] = raw
     return _expect(level, found, position, child)
 
 
@@ -49,7 +57,7 @@ def _follow(level: _Level, probes: Records, count: int, discounts: Array) -> int
         again = 0
         for number in range(count):
             probe = probes[number]
-            raw, adjusted, child = try_match(level[0], probe)
+            raw, adjusted, child = try_match(level.pieces, probe)
             if child >= 0:
                 found = _note(level, found, probe.owner, raw, kept_of(adjusted, discounts), child)
             elif child == FURTHER_ON:
@@ -62,7 +70,7 @@ def _follow(level: _Level, probes: Records, count: int, discounts: Array) -> int
 @inline
 def _follow_lone(level: _Level, found: int, contexts: Records, lone: Array, count: int, discounts: Array) -> int:
     """Half of all contexts have just one follower, and need no search."""
-    facts = level[1]
+    facts = level.facts
     for number in range(count):
         context = contexts[lone[number]]
         position, (word, raw, adjusted, child) = context.position, read_lone(context.end, context.end_address)
@@ -168,14 +176,8 @@ def _go_up(work: Work, run: int, searches: int, with_totals: bool) -> None:
     for below in range(order - 1):
         number = below + 1
         nodes, contexts = nodes_of(work, run).ends[number], work.contexts[number & 1]
-        level = (
-            pieces,
-            work.evidence[number],
-            nodes,
-            work.next_words[np.uint64(number + 1 < order)],
-            contexts,
-            with_totals,
-        )
+        next_words = work.next_words[np.uint64(number + 1 < order)]
+        level = _Level(pieces, work.evidence[number], nodes, next_words, contexts, with_totals)
         found = _follow(level, work.probes, searches, discounts[number])
         found = _follow_lone(level, found, work.contexts[below & 1], work.lone, lone, discounts[number])
         if nodes[0]:

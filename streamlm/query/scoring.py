@@ -37,7 +37,7 @@ def _times(product: float, exponent: int, probability: float) -> tuple[float, in
 
 @inline
 def _log10(value: float) -> float:
-    """The C library's own takes twice as long."""
+    """The C library's `log10` is slower than its `log2`."""
     return math.log2(value) * _LOG10_OF_2
 
 

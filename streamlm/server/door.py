@@ -34,7 +34,7 @@ class BoundedProtocol(HttpToolsProtocol):
         self._head_bytes = None
         super().on_headers_complete()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._head_bytes is not None:
             if self._head_bytes > MAX_HEAD_BYTES:
                 return self.send_400_response(_HEAD_TOO_LARGE)

@@ -9,7 +9,7 @@ from streamlm.native import (
     call_at,
     inline,
     item,
-    load,
+    load_item,
     prefetch,
     routine,
     shift_right,
@@ -18,12 +18,12 @@ from streamlm.native import (
 )
 from streamlm.query.desk import Work, work_at
 from streamlm.query.gathered import context_end, enter_context, try_words
-from streamlm.query.plan import TOP_COUNT
+from streamlm.query.plan import MEMO_ROW_BYTES, TOP_COUNT
 from streamlm.trie.search import BLOCK
 from streamlm.trie.walk import take
 
 _MEMO_FOLLOWERS = 4  # a context with fewer is quicker to work out again
-_DEAR_FOLLOWERS = 24
+_CELLS = MEMO_ROW_BYTES // 16
 _SPARE, _BACKOFF = 0, 1
 _UNKNOWN = -1.0
 
@@ -35,8 +35,8 @@ def discount(plan: Record, level: int, context: Record, count: int) -> float:
 
 
 @inline
-def _memo_cell(work: Work, level: int, position: int, figure: int) -> tuple[int, int]:
-    """The address at which the plan remembers a figure of a context, and its key.
+def _memo_row(work: Work, level: int, position: int, figure: int) -> tuple[int, int]:
+    """The address of the cells in which the plan may remember a figure of a context, and its key.
 
     Threads share the memo without a lock: a cell holds the value and the key XOR the value, so a torn one misses.
     """
@@ -44,28 +44,33 @@ def _memo_cell(work: Work, level: int, position: int, figure: int) -> tuple[int,
     while context_end(work, level, run, position) <= 0:
         run += 1
     key = (context_end(work, level, run, position) * work.plan.run_count + run) * 2 + figure
-    slot = shift_right(wrapping_multiply(key, MIX), 32) & (work.plan.memo_slots - 1)
-    # Wide contexts are dear to work out and few, so they have cells of their own.
-    slot = slot & -2 | (work.totals[level, position].followers >= _DEAR_FOLLOWERS)
-    return work.plan.memo + 16 * slot, key
+    row = shift_right(wrapping_multiply(key, MIX), 32) & (work.plan.memo_rows - 1)
+    return work.plan.memo + MEMO_ROW_BYTES * row, key
 
 
 @inline
 def _recall(work: Work, level: int, position: int, figure: int) -> float:
-    if work.totals[level, position].followers < _MEMO_FOLLOWERS:
-        return _UNKNOWN
-    cell, key = _memo_cell(work, level, position, figure)
-    bits = load(cell)
-    return np.int64(bits).view(np.float64) if bits ^ load(cell + 8) == key else _UNKNOWN
+    found = _UNKNOWN
+    if work.totals[level, position].followers >= _MEMO_FOLLOWERS:
+        row, key = _memo_row(work, level, position, figure)
+        for cell in range(_CELLS):
+            bits, check = load_item(row, 2 * cell), load_item(row, 2 * cell + 1)
+            found = np.int64(bits).view(np.float64) if bits ^ check == key else found
+    return found
 
 
 @inline
 def _remember(work: Work, level: int, position: int, figure: int, value: float) -> float:
-    if work.totals[level, position].followers >= _MEMO_FOLLOWERS:
-        cell, key = _memo_cell(work, level, position, figure)
+    followers = work.totals[level, position].followers
+    if followers >= _MEMO_FOLLOWERS:
+        row, key = _memo_row(work, level, position, figure)
+        # A full row has a cell for each size of context, so that the many cheap ones leave the dear ones be.
+        place = (followers >= 16) + (followers >= 128) + (followers >= 1024)
+        for cell in range(_CELLS):
+            place = place if load_item(row, 2 * cell + 1) else cell
         bits = int(np.float64(value).view(np.int64))
-        store(cell, bits)
-        store(cell + 8, bits ^ key)
+        store(row + 16 * place, bits)
+        store(row + 16 * place + 8, bits ^ key)
     return value
 
 
@@ -124,7 +129,7 @@ def _list_needed(work: Work, level: int, start: int, stop: int) -> int:
     for number in range(count if level else 0):
         position = work.weighed[number]
         if (work.totals[level, position].followers >= _MEMO_FOLLOWERS) & (work.evidence[level].raw[position] == 0):
-            prefetch(_memo_cell(work, level, position, _BACKOFF)[0])
+            prefetch(_memo_row(work, level, position, _BACKOFF)[0])
     return count
 
 

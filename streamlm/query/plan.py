@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from streamlm.arrays import Array, Record, address, fields, record
+from streamlm.arrays import Array, Record, address, aligned_zeros, fields, record
 from streamlm.errors import UsageError
 from streamlm.layout import RAW_TALLY
 from streamlm.limits import MAX_ORDER
@@ -13,9 +13,10 @@ from streamlm.smoothing import KATZ_LIMIT, Kind, Smoothing, katz_discounts, knes
 from streamlm.store.manifest import Manifest
 
 TOP_COUNT = KATZ_LIMIT + 1  # counts from here up share a discount
-_MOST_MEMO_BITS = 20
+MEMO_ROW_BYTES = 64  # one cache line
+_MOST_MEMO_BITS = 18
 PLAN = record(
-    fields("i8", "stamp order runs run_count kind vocabulary memo memo_slots weigher"),
+    fields("i8", "stamp order runs run_count kind vocabulary memo memo_rows weigher"),
     fields("f8", "base"),  # every word's probability before the unigrams have their say
     fields("f8", "unseen_carry"),  # what a context that was never seen does to the probability
     # <unk> may stand for many words: the probability that it starts from, and its share of the result.
@@ -73,12 +74,12 @@ class Plan:
             raise UsageError(f"the model's vocabulary is already {manifest.vocabulary:,}; pad to that size or more")
         is_katz = self.kind == Kind.KATZ
         assert weigher or not is_katz
-        slots = 1 << min(manifest.tokens.bit_length(), _MOST_MEMO_BITS) if is_katz else 0
-        self._memo, self._record = np.zeros(2 * slots, np.int64), np.zeros(1, PLAN)
+        rows = 1 << min((manifest.tokens // 4).bit_length(), _MOST_MEMO_BITS) if is_katz else 0
+        self._memo, self._record = aligned_zeros(rows * MEMO_ROW_BYTES, np.uint8, MEMO_ROW_BYTES), np.zeros(1, PLAN)
         self.address, plan = address(self._record), self._record[0]
         plan["order"], plan["kind"], plan["vocabulary"] = self.order, self.kind, manifest.vocabulary
         plan["runs"], plan["run_count"], plan["memo"] = address(self.runs), len(self.runs), address(self._memo)
-        plan["memo_slots"], plan["weigher"], plan["stamp"] = slots, weigher, next(_stamps)
+        plan["memo_rows"], plan["weigher"], plan["stamp"] = rows, weigher, next(_stamps)
         # Katz gives all unknown words together their Good-Turing share, however many they are.
         _fill_estimator(plan, manifest, smoothing, manifest.vocabulary if is_katz else padded)
         stands_for = padded - manifest.vocabulary + 1

@@ -24,12 +24,12 @@ _HEADER = re.compile(r'"?[^\W\d]+"?[\t,; ]+"?[^\W\d]+"?')
 # A file keeps to one of these throughout. With each is how to get the word from what the pattern finds.
 _LAYOUTS: list[tuple[re.Pattern[str], Callable[[str], str]]] = [
     (re.compile(r'(\{"word":.*\})'), lambda row: msgspec.json.decode(row, type=WordCount).word),
+    (re.compile(r'("(?:[^"]|"")+")(?:[,;\s]+"?\d+"?)?\s*'), _unquoted),
     (re.compile(r"([^\t]+)\t\d+\s*"), str),
+    (re.compile(r'("(?:[^"]|"")+"|[^\s"]+)[,;]\s*\d+\s*'), _unquoted),  # or else "the, 12" would keep its comma
     (re.compile(r"\s+\d+ (\S+)\s*"), str),
     (re.compile(r"\s*(\S+)\s+\d+\s*"), str),
     (re.compile(r"\s*\d+\s+(\S+)\s*"), str),
-    (re.compile(r'("(?:[^"]|"")+"|[^\s"]+)[,;]\s*\d+\s*'), _unquoted),
-    (re.compile(r'("(?:[^"]|"")+")[,;\t]\s*"\d+"\s*'), _unquoted),
 ]
 
 
@@ -58,6 +58,13 @@ def _read_file(name: Source) -> list[str]:
                 f"{name}, line {lines.index(line) + 1}, has several words; "
                 "a vocabulary has one word a line, with a count on every line or on none"
             )
+    # A word can hold a comma, but where most lines do they are rows, and no text would match them.
+    with_cells = [line for line in body if "," in line or ";" in line]
+    if len(with_cells) > len(body) / 2:
+        raise InputError(
+            f"{name}, line {lines.index(with_cells[-1]) + 1}, has several cells, as most lines do; "
+            "keep only the column of words, or that and then one of whole counts"
+        )
     return [line.strip() for line in rows]
 
 

@@ -41,6 +41,10 @@ def test_restrict_in_many_batches(path, tmp_path, monkeypatch):
         "\ufeffwant\t3\r\n\r\ngo\t2",
         "      3 want\n      2 go\n<unk>\n",
         'Word;Count\r\n"want";3\r\n;\r\ngo;2\r\n',
+        "word, count\nwant, 3\ngo, 2\n",
+        '"want"\n"go"\n',
+        '"word"\t"count"\n"want"\t3\n"go"\t2\n',
+        '"want" 3\n"go" 2\n',
         '{"word":"want","count":3}\n{"word":"go","count":2}\n',
     ],
 )
@@ -87,3 +91,27 @@ def test_a_spreadsheet_may_quote_every_cell_but_not_lack_a_count(tmp_path):
     (tmp_path / "odd.csv").write_text("a,5\nb,4\nc,n/a\nd,2\ne,1\n")
     with pytest.raises(streamlm.InputError, match="line 3"):
         streamlm.open(tmp_path / "m.lm", write=True, vocab=tmp_path / "odd.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",word,count\n0,want,3\n1,go,2\n",
+        "count;word\n3;want\n2;go\n",
+        "want,3.0\ngo,2.0\n",
+        "want,3,\ngo,2,\n",
+        "want,go\n",
+    ],
+)
+def test_the_rows_of_another_table_are_not_taken_for_words(path, tmp_path, text):
+    (tmp_path / "words.csv").write_text(text)
+    with pytest.raises(streamlm.InputError, match="several cells"):
+        streamlm.open(path, write=True, vocab=tmp_path / "words.csv")
+
+
+@pytest.mark.parametrize("count", ["", "\t2", " 2"])
+def test_some_words_can_hold_commas_and_quotes(tmp_path, count):
+    words = ['"so"', ",", "1,000", "go", "to", "want", "well,"]
+    (tmp_path / "words.txt").write_text("".join(f"{word}{count}\n" for word in words))
+    with scratch_model(vocab=tmp_path / "words.txt") as model:
+        assert [row.word for row in model.vocab()] == words

@@ -1,5 +1,8 @@
 """The options of every command that reads text."""
 
+import os
+import stat
+import sys
 from typing import Any
 
 import click
@@ -7,6 +10,8 @@ import click
 import streamlm
 from streamlm.cli.options import together
 from streamlm.cli.output import is_typed, say
+from streamlm.errors import UsageError
+from streamlm.sources.folders import status_of
 from streamlm.sources.names import FORMATS
 
 # A command takes these as `**reading` and passes them to `reader_for`.
@@ -24,8 +29,17 @@ reading_options = together(
 )
 
 
+def _refuse_own_output(paths: list[str]) -> None:
+    """A command that reads what it prints goes on until the disk is full."""
+    output = os.fstat(sys.stdout.fileno())
+    for path in paths if stat.S_ISREG(output.st_mode) else ():
+        if (status := status_of(path)) and os.path.samestat(status, output):
+            raise UsageError(f"{path} is both a source and the output; send the output to a file outside the sources")
+
+
 def reader_for(**reading: Any) -> streamlm.Reader:
     reader = streamlm.Reader(**reading)
+    _refuse_own_output(reader.paths)
     if is_typed():
         say("reading the lines that you type; end with Ctrl-D")
     return reader

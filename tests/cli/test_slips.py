@@ -35,6 +35,22 @@ def test_an_export_never_replaces_a_model(chat, path, tmp_path):
     assert rows("stats", path)[0]["lines"] == 3
 
 
+@pytest.mark.parametrize("arguments", [["filter", "logs", "--max-perplexity", "1"], ["watch", "logs/*.log"]])
+def test_a_command_never_reads_its_own_output(chat, path, tmp_path, arguments):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/app.log").write_text("I want to go\n")
+
+    def run_into(name):
+        with open(tmp_path / name, "w") as output:
+            command = [*COMMAND, arguments[0], path, *arguments[1:]]
+            return subprocess.run(command, stdout=output, stderr=subprocess.PIPE, text=True, cwd=tmp_path)
+
+    assert run_into("out.log").returncode == 0
+    refused = run_into("logs/out.log")
+    assert refused.returncode == 1
+    assert "logs/out.log is both a source and the output" in refused.stderr
+
+
 def test_merge_creates_a_model_like_the_others(tmp_path):
     for name, order in ("a.lm", 2), ("b.lm", 2), ("c.lm", 3):
         with streamlm.open(tmp_path / name, write=True, order=order, tokenizer="log", mask={"who": "bo"}) as day:

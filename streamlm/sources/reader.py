@@ -45,7 +45,7 @@ class Reader:
     ) -> None:
         try:
             b" ".decode(encoding, "ignore")
-        except LookupError:
+        except (LookupError, UnicodeError):  # the second is from codecs that are not for files, such as idna
             raise UsageError(f"there is no encoding {encoding!r}; use a name such as utf-8, utf-16 or cp1252") from None
         if errors not in (None, "strict", "replace"):
             raise UsageError(f"errors cannot be {errors!r}; use strict or replace")

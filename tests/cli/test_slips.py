@@ -18,6 +18,7 @@ from support import COMMAND, failure, rows, run
         (["ingest", "new.lm", "test.lm"], "is a model, not text"),
         (["score", "test.lm", "I want to go"], "pipe it in"),
         (["predict", "test.lm", "I", "want"], "Put quotes around"),
+        (["score", "test.lm", "--encoding", "idna"], "use a name such as utf-8"),
         (["train", "new.lm"], "streamlm ingest"),
     ],
 )

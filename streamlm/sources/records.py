@@ -26,6 +26,7 @@ _PARSERS: dict[str, type[Parser]] = {"jsonl": JsonLines, "csv": Table, "tsv": Ta
 _NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _ARPA = re.compile(r"\s*\\data\\\s+ngram\s+1\s*=")
 _KENLM_BINARY = "mmap lm http://kheafield.com/code"
+_TAR = re.compile(rb".{257}ustar(\x0000|  \x00)", re.DOTALL)
 _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"\n]*"\s*:.*\}\s*$', re.MULTILINE)
 _SAMPLE_BYTES = 8192
 _WIDEST_BYTES = 4
@@ -233,7 +234,7 @@ class Splitter:
     def _decode(self, data: bytes, first_line: int) -> tuple[str, bool]:
         """The text with LF after each line, and whether all of it decoded."""
         if first_line == 1:
-            self._refuse_other_files(data[:_SAMPLE_BYTES].decode(self._codec, "replace").strip("\0"))
+            self._refuse_other_files(data[:_SAMPLE_BYTES])
         try:
             text, sound = data.decode(self._codec), True
         except UnicodeError:
@@ -260,7 +261,10 @@ class Splitter:
                 raise self.troubles.error(number, cause, "give its --encoding, or use --errors replace")
             self.troubles.report(number, cause, "read with U+FFFD in place of the bad bytes")
 
-    def _refuse_other_files(self, sample: str) -> None:
+    def _refuse_other_files(self, start: bytes) -> None:
+        if _TAR.match(start):  # it is mostly text, so its headers would pass for words
+            raise InputError(f"{self.troubles.source} is a tar archive; unpack it, or pipe in `tar -xOf FILE`")
+        sample = start.decode(self._codec, "replace").strip("\0")
         if _ARPA.match(sample) or sample.startswith(_KENLM_BINARY):
             kind = "a KenLM" if sample.startswith(_KENLM_BINARY) else "an ARPA"
             raise InputError(f"{self.troubles.source} is {kind} model, which holds no counts; give the text behind it")

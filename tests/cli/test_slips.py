@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+import tarfile
 
 import pytest
 
@@ -50,6 +51,15 @@ def test_a_command_never_reads_its_own_output(chat, path, tmp_path, arguments):
     refused = run_into("logs/out.log")
     assert refused.returncode == 1
     assert "logs/out.log is both a source and the output" in refused.stderr
+
+
+@pytest.mark.parametrize("layout", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_archive_is_not_learnt_as_text(path, tmp_path, layout):
+    (tmp_path / "a.txt").write_text("I want to go\n" * 1000)
+    with tarfile.open(tmp_path / "corpus.tar.gz", "w:gz", format=layout) as archive:
+        archive.add(tmp_path / "a.txt", "a.txt")
+    assert "is a tar archive; unpack it" in failure("ingest", path, tmp_path / "corpus.tar.gz")
+    assert not path.exists()
 
 
 def test_merge_creates_a_model_like_the_others(tmp_path):

@@ -61,6 +61,14 @@ def test_perplexity_on_known_words_leaves_the_unknown_out(chat):
     assert result.perplexity_known == pytest.approx(10 ** -(sum(s for s, _, unknown in scores if not unknown) / 3))
 
 
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_one_blank_string_has_the_perplexity_of_its_end_as_in_kenlm(chat, blank):
+    assert chat.perplexity(blank) == pytest.approx(1 / chat.prob("</s>", "<s>"))
+    assert chat.perplexity([blank, "I want"]) == chat.perplexity("I want")
+    with pytest.raises(streamlm.InputError, match="only blank lines"):
+        chat.perplexity([blank])
+
+
 def test_a_line_of_100000_words_has_a_finite_score(chat):
     assert chat.score("go " * 100_000, False, False) == pytest.approx(
         math.log10(chat.prob("go")) + 99_999 * math.log10(chat.prob("go", "go"))

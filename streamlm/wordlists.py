@@ -20,6 +20,7 @@ def _unquoted(cell: str) -> str:
     return next(csv.reader([cell], delimiter="\t"))[0]
 
 
+_SEPARATED = re.compile(r"[,;][^,;\s]")
 _HEADER = re.compile(r'"?[^\W\d]+"?[\t,; ]+"?[^\W\d]+"?')
 # A file keeps to one of these throughout. With each is how to get the word from what the pattern finds.
 _LAYOUTS: list[tuple[re.Pattern[str], Callable[[str], str]]] = [
@@ -58,8 +59,8 @@ def _read_file(name: Source) -> list[str]:
                 f"{name}, line {lines.index(line) + 1}, has several words; "
                 "a vocabulary has one word a line, with a count on every line or on none"
             )
-    # A word can hold a comma, but where most lines do they are rows, and no text would match them.
-    with_cells = [line for line in body if "," in line or ";" in line]
+    # A word can have a comma inside, but where most lines do they are rows, and no text would match them.
+    with_cells = [line for line in body if _SEPARATED.search(line)]
     if len(with_cells) > len(body) / 2:
         raise InputError(
             f"{name}, line {lines.index(with_cells[-1]) + 1}, has several cells, as most lines do; "

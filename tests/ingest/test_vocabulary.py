@@ -115,3 +115,10 @@ def test_some_words_can_hold_commas_and_quotes(tmp_path, count):
     (tmp_path / "words.txt").write_text("".join(f"{word}{count}\n" for word in words))
     with scratch_model(vocab=tmp_path / "words.txt") as model:
         assert [row.word for row in model.vocab()] == words
+
+
+def test_most_words_of_source_code_can_end_in_a_separator(tmp_path):
+    words = ["0;", "f(x);", "for(;;)", "if", "x,"]
+    (tmp_path / "words.txt").write_text("\n".join(words))
+    with scratch_model(vocab=tmp_path / "words.txt") as model:
+        assert [row.word for row in model.vocab()] == words

@@ -73,6 +73,7 @@ def _usage_text(error: click.UsageError) -> str:
 
 def main() -> None:
     atexit.register(gc.freeze)  # or else a tenth of a short command goes on collecting what the exit frees anyway
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115  # a service may start with it closed
     log = logging.getLogger("streamlm")
     log.addHandler(MessageHandler())
     log.setLevel(logging.INFO)

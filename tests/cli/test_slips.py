@@ -100,3 +100,9 @@ def test_a_record_or_a_path_is_not_taken_for_lines(chat, path):
         chat.add({"text": "hello"})
     with pytest.raises(streamlm.UsageError, match="Reader"):
         chat.perplexity(path)
+
+
+def test_a_command_runs_with_its_output_closed(path):
+    done = subprocess.run(["sh", "-c", 'exec "$@" >&-', "sh", *COMMAND, "ingest", path], input=b"I want to go\n")
+    assert done.returncode == 0
+    assert rows("stats", path)[0]["tokens"] == 5

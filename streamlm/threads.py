@@ -23,10 +23,17 @@ def cores() -> int:
     return min(available, _MOST_THREADS)
 
 
+def close(items: Iterable[object]) -> None:
+    """End a generator now, or else a traceback that refers to it keeps its threads and files."""
+    if isinstance(items, Generator):
+        items.close()
+
+
 def ahead(items: Iterable[Item], idle: Callable[[], bool] | None = None) -> Generator[Item, None, None]:
     """Make each item on another thread while the caller uses the one before.
 
     While none is ready, `idle` is called for as long as it returns that it had something to do.
+    A generator of `items` is closed once no more are wanted.
     """
     made: queue.SimpleQueue[tuple[Item] | BaseException | None] = queue.SimpleQueue()
     wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
@@ -41,6 +48,8 @@ def ahead(items: Iterable[Item], idle: Callable[[], bool] | None = None) -> Gene
             made.put(None)
         except BaseException as error:
             made.put(error)
+        finally:
+            close(items)
 
     # A daemon, because it may be waiting on a pipe that never closes.
     threading.Thread(target=make, daemon=True).start()

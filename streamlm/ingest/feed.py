@@ -22,7 +22,7 @@ from streamlm.sources.opening import READ_BYTES
 from streamlm.sources.tail import Step
 from streamlm.store.store import Store
 from streamlm.store.values import Values, state_key
-from streamlm.threads import ahead
+from streamlm.threads import ahead, close
 from streamlm.trie.count import Batch
 
 Part = TypeVar("Part")
@@ -94,11 +94,6 @@ class Feed:
 
         `prepare` gives a block's part and its share of a full delivery. Both functions run ahead, on other threads.
         """
-
-        def combine_parts(delivery: Delivery[Any]) -> Delivery[Content]:
-            delivery.content = combine(delivery.content)
-            return delivery
-
         read_size = min(read_size, 1 + self.most_bytes // _READS_PER_COMMIT)
         for is_pipe, paths in self._groups():
             self._live, self._overtaken = is_pipe or self._reader.follow, True
@@ -109,9 +104,8 @@ class Feed:
                 steps = (
                     self._pipe_steps(paths[0], ended, read_size) if is_pipe else self._steps(paths, ended, read_size)
                 )
-                gathered, idle = self._gather(steps, prepare), self._idle if self._live else None
-                # A live source is read no further ahead, since its lines would only wait longer for their commit.
-                combined = map(combine_parts, gathered if self._live else ahead(gathered))
+                combined = self._combined(self._gather(steps, prepare), combine)
+                idle = self._idle if self._live else None
                 try:
                     with contextlib.closing(ahead(combined, idle)) as deliveries:
                         for delivery in deliveries:
@@ -148,7 +142,7 @@ class Feed:
 
     def _gather(
         self, steps: Iterator[Step | None], prepare: Callable[[Block], tuple[Part, float]]
-    ) -> Iterator[Delivery[list[Part]]]:
+    ) -> Generator[Delivery[list[Part]], None, None]:
         pending: Delivery[list[Part]] = Delivery([])
         fullness, sent, failure = 0.0, time.monotonic(), None
         try:
@@ -169,10 +163,22 @@ class Feed:
             if not self._live:
                 raise
             failure = error
+        finally:
+            close(steps)
         if pending.began:
             yield pending
         if failure:
             raise failure
+
+    def _combined(
+        self, gathered: Generator[Delivery[Any], None, None], combine: Callable[[list[Part]], Content]
+    ) -> Iterator[Delivery[Content]]:
+        # A live source is read no further ahead, since its lines would only wait longer for their commit.
+        with contextlib.closing(gathered if self._live else ahead(gathered)) as deliveries:
+            for delivery in deliveries:
+                delivery.content = combine(delivery.content)
+                yield delivery
+                del delivery
 
     def _is_large(self, pending: Delivery[Any]) -> bool:
         files = len(pending.moves)

@@ -96,8 +96,9 @@ class Learning(Exploring):
         """Learn files, folders, globs or standard input (`-`), over as many commits as it takes.
 
         A file is read on from where it was left, unless `again`. With `follow=True` this goes on as files grow, appear
-        and are rotated. Once `stop` is set it commits what it has read, and returns. In a model of traces, a trace is
-        learnt when the input ends, or in a live stream once it has had no event for `idle` seconds.
+        and are rotated. Once `stop` is set it commits the batches under way, or all that it has read of a live stream,
+        and returns. In a model of traces, a trace is learnt when the input ends, or in a live stream once it has had
+        no event for `idle` seconds.
 
         With `max_size`, in bytes or such as "2G", rare n-grams are pruned as needed to keep the file under it.
         With a `scheduler`, a Dask cluster's workers read and count the sources, which may then be URLs too.

@@ -179,6 +179,8 @@ class Feed:
                 delivery.content = combine(delivery.content)
                 yield delivery
                 del delivery
+                if self._stop.is_set() and not self._live:
+                    return  # what was only read ahead has moved no stored position, so the next run reads it again
 
     def _is_large(self, pending: Delivery[Any]) -> bool:
         files = len(pending.moves)

@@ -12,8 +12,28 @@ from streamlm.ingest import counting, staging
 def file(tmp_path, monkeypatch):
     """Text of many batches."""
     monkeypatch.setattr(counting, "_BATCH_NGRAMS", 1)
-    append(tmp_path / "a.txt", numbered("line", 600_000))
+    append(tmp_path / "a.txt", numbered("line", 200_000))
     return tmp_path / "a.txt"
+
+
+def test_a_stop_leaves_what_was_only_read_ahead_to_the_next_run(model, file, monkeypatch):
+    stop, reads, counted, count_batch = threading.Event(), [], [], counting.count_batch
+
+    def stop_at_the_second_read(*report):
+        reads.append(report)
+        if len(reads) == 2:
+            stop.set()
+
+    def count_once_stopped(*arguments):
+        assert stop.wait(30)
+        counted.append(count_batch(*arguments))
+        return counted[-1]
+
+    monkeypatch.setattr(counting, "count_batch", count_once_stopped)
+    first = model.ingest(file, stop=stop, progress=stop_at_the_second_read)
+    assert [batch.lines for batch in counted] == [first.lines]
+    assert model.ingest(file).lines == 200_000 - first.lines
+    assert (model.count("line"), model.stats().vocabulary) == (200_000, 200_003)
 
 
 def assert_threads_end(job):
@@ -33,7 +53,7 @@ def test_a_failure_to_count_ends_the_reading(model, file, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(counting, "count_batch", fail)
         assert_threads_end(lambda: model.ingest(file))
-    assert model.ingest(file).lines == model.count("line") == 600_000
+    assert model.ingest(file).lines == model.count("line") == 200_000
 
 
 def test_a_failure_to_stage_closes_the_batches(model, monkeypatch):

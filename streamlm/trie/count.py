@@ -100,6 +100,8 @@ def _add_rows(bucket: Records, weights: Array, rows: Records, count: int, parent
     suffix = -1
     for number in range(len(out)):
         prefetch_item(rows, peek(bucket, number + 2 * _AHEAD).row)
+        if len(weights):
+            prefetch_item(weights, peek(bucket, number + 2 * _AHEAD).start)
         occurrence = bucket[number]
         if occurrence.row != suffix:
             suffix, shorter = occurrence.row, rows[occurrence.row]

@@ -1,7 +1,7 @@
 """Closed vocabularies: giving a new model one, and deriving such a model from another's counts."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from streamlm.store.store import Store
 from streamlm.store.values import Values
 from streamlm.text.tokenizers import Tokenizer
 from streamlm.trie.count import Batch, count_batch, split_lines
+from streamlm.trie.join import identified
 from streamlm.trie.tokens import PADDING
 
 
@@ -54,17 +55,19 @@ def close_vocabulary(store: Store, words: Iterable[str], *, may_write: bool = Tr
         )
 
 
-def restrict(read: Read, target: Path, words: Iterable[str], positions: Values, progress: Progress | None) -> None:
+def restrict(read: Read, target: Path, words: Sequence[str], positions: Values, progress: Progress | None) -> None:
     """`positions` say what the source has learnt, so that the new model does not learn it again."""
     settings = read(lambda view: view.manifest.settings)
     read(check_source)
+    listed = batch_of_words(listing_of(words), 1)
+    kept = read(lambda view: identified(listed.text, listed.words, view.runs))["id"]
     with folders.building(target) as scratch:
         folders.create(scratch, settings)
         store = Store.acquire(scratch)
         try:
             close_vocabulary(store, words)
             with staged(store) as stage:
-                stage.add(batches_of(windows_of(read, progress), settings.order, counter_for(store)))
+                stage.add(batches_of(windows_of(read, progress, kept), settings.order, counter_for(store)))
                 stage.publish(positions)
         finally:
             store.release()

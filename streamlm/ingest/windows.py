@@ -12,7 +12,7 @@ from streamlm.arrays import Array
 from streamlm.errors import UsageError
 from streamlm.ingest.counting import Counter, batch_share, gathered
 from streamlm.ingest.inputs import Inputs
-from streamlm.layout import BOS
+from streamlm.layout import BOS, UNK
 from streamlm.progress import Progress
 from streamlm.query.plan import Counts
 from streamlm.store.view import View
@@ -25,6 +25,7 @@ from streamlm.trie.walk import Walk
 Windows = tuple[bytes, Array]
 # Runs `job(counts, *arguments)`, always on the same counts.
 Read = Callable[..., Any]
+_FILTER_SHIFT = 13  # ids share a flag in stretches, so that the flags stay in the cache
 
 
 def check_source(view: View) -> None:
@@ -34,19 +35,26 @@ def check_source(view: View) -> None:
     Inputs(view.manifest.runs).verify(view)
 
 
-def windows_of(read: Read, progress: Progress | None) -> Iterator[Windows]:
-    """Each step is a call of `read`, so a thread that is left making them cannot outlive the model's map."""
-    windows = read(_windows, progress)
+def windows_of(read: Read, progress: Progress | None, kept: Array | None = None) -> Iterator[Windows]:
+    """Each step is a call of `read`, so a thread that is left making them cannot outlive the model's map.
+
+    If only the words with the `kept` ids will count, most others are given as <unk>, which spares looking them up.
+    """
+    windows = read(_windows, progress, kept)
     return iter(lambda: read(lambda _: next(windows, None)), None)
 
 
-def _windows(counts: Counts, progress: Progress | None) -> Iterator[Windows]:
-    order = counts.manifest.settings.order
+def _windows(counts: Counts, progress: Progress | None, kept: Array | None) -> Iterator[Windows]:
+    order, is_needless = counts.manifest.settings.order, np.full(1 << 32 - _FILTER_SHIFT, kept is not None)
+    if kept is not None:
+        is_needless[kept >> _FILTER_SHIFT] = False
     done, total = 0, sum(counts.manifest.ngrams)
     for length in range(1, order + 1):
         for words, found in Walk(counts.runs, length).chunks():
             chosen = (found["raw"] > 0) & ((words[:, 0] == BOS) | (length == order))
-            yield spell_rows(counts.runs, words[chosen]), found["raw"][chosen]
+            ids = words.compress(chosen, axis=0)
+            np.putmask(ids, is_needless.take(ids >> _FILTER_SHIFT), UNK)
+            yield spell_rows(counts.runs, ids), found["raw"][chosen]
             done += len(words)
             if progress:
                 progress("n-grams", done, total)

@@ -34,6 +34,14 @@ def test_restrict_in_many_batches(path, tmp_path, monkeypatch):
             assert_same(restricted, Reference(text, 5, words), sample=50)
 
 
+def test_restrict_tells_apart_words_with_one_hash(model, tmp_path, twins):
+    text = [" ".join(pair) for pair in twins[:4]]
+    words = [twins[0][0], twins[1][1], *twins[2], twins[4][0]]
+    model.add(text)
+    with model.restrict(tmp_path / "new.lm", vocab=words) as restricted:
+        assert_same(restricted, Reference(text, 3, words))
+
+
 @pytest.mark.parametrize(
     "text",
     [

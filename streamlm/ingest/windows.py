@@ -63,6 +63,7 @@ def _windows(counts: Counts, progress: Progress | None, kept: Array | None) -> I
 
 
 def batches_of(windows: Iterable[Windows], order: int, count: Counter) -> Iterator[Batch]:
-    for group in ahead(gathered(windows, lambda part: batch_share(part[0], order))):
+    # A line as short as a window has about half as many n-grams for each token as text has.
+    for group in ahead(gathered(windows, lambda part: batch_share(part[0], order) / 2)):
         texts, counts = zip(*group, strict=True)
         yield count(b"".join(texts), np.concatenate(counts))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from streamlm.arrays import Array
 from streamlm.errors import StoreError
-from streamlm.ingest import merging, summing
+from streamlm.ingest import drafts, merging, summing
 from streamlm.ingest.counting import as_run, counter_for
 from streamlm.ingest.inputs import Inputs
 from streamlm.ingest.parts import Part
@@ -140,7 +140,7 @@ class Stage:
 
     def _replace_runs(self, parts: Iterable[Array], figures: Callable[[], Manifest]) -> None:
         def finished(run: Run) -> Manifest:
-            manifest = merging.without_drafts(figures(), self.manifest.drafts)
+            manifest = drafts.without_drafts(figures(), self.manifest.drafts)
             return replace(manifest, runs=(run,), retired=(*manifest.retired, *(old.id for old in manifest.runs)))
 
         self._store.read(self._stored.verify)
@@ -148,7 +148,7 @@ class Stage:
 
     def _store_run(self, parts: Iterable[Array], finished: Callable[[Run], Manifest], values: Values) -> None:
         """The last commit puts in place the manifest that `finished` makes with the run."""
-        draft = merging.Drafting(self._store, self._store.manifest(), ())
+        draft = drafts.Drafting(self._store, self._store.manifest(), ())
         try:
             with reporting("write to", self._store.folder), contextlib.closing(ahead(parts)) as made:
                 for part in made:

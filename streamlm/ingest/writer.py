@@ -12,10 +12,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamlm.errors import StoreError
-from streamlm.ingest import merging
+from streamlm.ingest import drafts, merging
 from streamlm.ingest.counting import as_run, counter_for
+from streamlm.ingest.drafts import LongMerge, Pieces
 from streamlm.ingest.inputs import Inputs
-from streamlm.ingest.merging import STEP_BYTES, LongMerge, Pieces
+from streamlm.ingest.merging import STEP_BYTES
 from streamlm.progress import Progress
 from streamlm.results import Learnt
 from streamlm.store import copying
@@ -137,8 +138,8 @@ class Writer:
 
     def _plan(self, manifest: Manifest) -> Manifest:
         mine = {merge.id for merge in self._merges}
-        left = [draft for draft in manifest.drafts if draft.id not in mine and merging.is_abandoned(draft)]
-        return merging.without_drafts(manifest, left) if left else manifest
+        left = [draft for draft in manifest.drafts if draft.id not in mine and drafts.is_abandoned(draft)]
+        return drafts.without_drafts(manifest, left) if left else manifest
 
     def _next_merge(self, bulk: bool) -> LongMerge | None:
         if merging.due(merging.free_runs(self._plan(self._store.manifest())), bulk=bulk):
@@ -164,7 +165,7 @@ class Writer:
     def step(self) -> bool:
         """Do a bounded piece of merging. Returns whether there was any to do."""
         with self._merging:
-            if merging.sweep(self._store, _SWEEPS_PER_STEP):
+            if drafts.sweep(self._store, _SWEEPS_PER_STEP):
                 return True
             merge = self._next_merge(bulk=False)
             if merge is None:
@@ -194,7 +195,7 @@ class Writer:
         with self._merging:
             while not self.stop.is_set() and (merge := self._next_merge(bulk)):
                 self._finish(merge, progress, self.stop)
-                merging.sweep(self._store)
+                drafts.sweep(self._store)
 
     def finish(self, progress: Progress | None = None) -> None:
         """`settle`, for a caller whose text is learnt whatever comes of it."""
@@ -207,7 +208,7 @@ class Writer:
                 manifest = self._store.manifest()
                 if len(manifest.runs) < 2:
                     return
-                merge = LongMerge(self._store, merging.without_drafts(manifest, manifest.drafts), manifest.runs)
+                merge = LongMerge(self._store, drafts.without_drafts(manifest, manifest.drafts), manifest.runs)
                 self._merges = [merge]
             self._finish(merge, progress)
             if merge.published:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamlm
-from streamlm.ingest import merging
+from streamlm.ingest import drafts
 from streamlm.layout import OVERLAP_BYTES, PIECE_BYTES
 from streamlm.store.pieces import Cutter
 from streamlm.trie.merge import ALL_WORDS, Merge
@@ -34,7 +34,7 @@ def whole(merge):
 def started(model):
     with model._store.turn():
         manifest = model._store.manifest()
-        return merging.LongMerge(model._store, manifest, manifest.runs)
+        return drafts.LongMerge(model._store, manifest, manifest.runs)
 
 
 def test_a_merge_can_be_cut_at_any_word(model):

@@ -101,6 +101,5 @@ def ingest(
         )
     show([learnt], as_json, lambda new: f"learnt {learnt_text(new)}")
     if stop.signal and not reader.follow:
-        kept = "what was read is learnt" if scheduler is None else "what was committed is learnt"
-        say(f"stopped by a signal; {kept}, and the same command goes on with a file from there")
+        say("stopped by a signal; what was committed is learnt, and the same command goes on with a file from there")
         sys.exit(128 + stop.signal)

@@ -80,7 +80,8 @@ def follow(train: Path, test: Path, minutes: float, rate: int) -> None:
         subprocess.run([*STREAMLM, "ingest", path, train], check=True, stdout=subprocess.DEVNULL)
         model, context = streamlm.open(path), multiprocessing.get_context("spawn")
         reader, child = context.Pipe()
-        context.Process(target=keep_scoring, args=(model, read_lines(test), child), daemon=True).start()
+        scoring = context.Process(target=keep_scoring, args=(model, read_lines(test), child), daemon=True)
+        scoring.start()
         end_spell(reader)
         time.sleep(3)
         at_rest, first = end_spell(reader), model.stats().lines + 1
@@ -108,6 +109,7 @@ def follow(train: Path, test: Path, minutes: float, rate: int) -> None:
                 meanwhile = end_spell(reader)
             finally:
                 follower.terminate()
+                scoring.terminate()  # or else it fails once its pipe closes
     seen = (times[bisect.bisect_left(learnt, (tick + 1) * each_tick) - 1] for tick in range(ticks))
     delays = np.percentile(1e3 * (np.fromiter(seen, float) - written), [50, 99, 100])
     header(f"Following {rate:,} lines/s for {minutes:g} minutes", "Result")

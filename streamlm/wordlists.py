@@ -60,7 +60,8 @@ def _read_file(name: Source) -> list[str]:
                 "a vocabulary has one word a line, with a count on every line or on none"
             )
     # A word can have a comma inside, but where most lines do they are rows, and no text would match them.
-    with_cells = [line for line in body if _SEPARATED.search(line)]
+    has_empty_column = all(line.rstrip().endswith((",", ";")) for line in body)
+    with_cells = body if has_empty_column else list(filter(_SEPARATED.search, body))
     if len(with_cells) > len(body) / 2:
         raise InputError(
             f"{name}, line {lines.index(with_cells[-1]) + 1}, has several cells, as most lines do; "

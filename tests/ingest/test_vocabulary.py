@@ -109,6 +109,7 @@ def test_a_spreadsheet_may_quote_every_cell_but_not_lack_a_count(tmp_path):
         "want,3.0\ngo,2.0\n",
         "want,3,\ngo,2,\n",
         "want,go\n",
+        "want;\ngo;\n",
     ],
 )
 def test_the_rows_of_another_table_are_not_taken_for_words(path, tmp_path, text):
@@ -118,15 +119,10 @@ def test_the_rows_of_another_table_are_not_taken_for_words(path, tmp_path, text)
 
 
 @pytest.mark.parametrize("count", ["", "\t2", " 2"])
-def test_some_words_can_hold_commas_and_quotes(tmp_path, count):
-    words = ['"so"', ",", "1,000", "go", "to", "want", "well,"]
+@pytest.mark.parametrize(
+    "words", [['"so"', ",", "1,000", "go", "to", "want", "well,"], ["0;", "f(x);", "for(;;)", "if", "x,"]]
+)
+def test_words_can_hold_commas_and_quotes(tmp_path, words, count):
     (tmp_path / "words.txt").write_text("".join(f"{word}{count}\n" for word in words))
-    with scratch_model(vocab=tmp_path / "words.txt") as model:
-        assert [row.word for row in model.vocab()] == words
-
-
-def test_most_words_of_source_code_can_end_in_a_separator(tmp_path):
-    words = ["0;", "f(x);", "for(;;)", "if", "x,"]
-    (tmp_path / "words.txt").write_text("\n".join(words))
     with scratch_model(vocab=tmp_path / "words.txt") as model:
         assert [row.word for row in model.vocab()] == words

@@ -44,16 +44,22 @@ def windows_of(read: Read, progress: Progress | None, kept: Array | None = None)
     return iter(lambda: read(lambda _: next(windows, None)), None)
 
 
+def _needless_stretches(kept: Array) -> Array:
+    """Whether each stretch of ids holds none of these."""
+    flags = np.ones(1 << 32 - _FILTER_SHIFT, bool)
+    flags[kept >> _FILTER_SHIFT] = False
+    return flags
+
+
 def _windows(counts: Counts, progress: Progress | None, kept: Array | None) -> Iterator[Windows]:
-    order, is_needless = counts.manifest.settings.order, np.full(1 << 32 - _FILTER_SHIFT, kept is not None)
-    if kept is not None:
-        is_needless[kept >> _FILTER_SHIFT] = False
+    order, is_needless = counts.manifest.settings.order, None if kept is None else _needless_stretches(kept)
     done, total = 0, sum(counts.manifest.ngrams)
     for length in range(1, order + 1):
         for words, found in Walk(counts.runs, length).chunks():
             chosen = (found["raw"] > 0) & ((words[:, 0] == BOS) | (length == order))
             ids = words.compress(chosen, axis=0)
-            np.putmask(ids, is_needless.take(ids >> _FILTER_SHIFT), UNK)
+            if is_needless is not None:
+                np.putmask(ids, is_needless.take(ids >> _FILTER_SHIFT), UNK)
             yield spell_rows(counts.runs, ids), found["raw"][chosen]
             done += len(words)
             if progress:

@@ -223,12 +223,13 @@ class Questions:
         One string is scored even if it is blank, as in KenLM. To compare models with different vocabularies, give each
         the same `vocabulary_size`. With a `scheduler`, a Dask cluster's workers read and score a `Reader`'s sources.
         """
-        asked = _ends(bos, eos) | SKIP_BLANK, smoothing, vocabulary_size
+        ends = _ends(bos, eos)
+        asked = ends | SKIP_BLANK, smoothing, vocabulary_size
         if scheduler is not None:
             self._read(scorer_for, smoothing, vocabulary_size)  # fail before reaching the cluster
             blocks: Iterable[Any] = self._on_cluster(functools.partial(_block_totals, asked), lines, scheduler)
         elif isinstance(lines, str):  # needs no snapshot, which takes longer than the line does
-            blocks = self._block_sums(_ends(bos, eos), smoothing, vocabulary_size, [lines]).tolist()
+            blocks = self._block_sums(ends, smoothing, vocabulary_size, [lines]).tolist()
         else:
             blocks = self._of_blocks(_totals, lines, *asked)
         log10 = log10_known = 0.0

@@ -15,7 +15,7 @@ def fields(kind: str, names: str) -> list[tuple[str, str]]:
 
 
 def record(*groups: list[Any]) -> np.dtype[Any]:
-    return np.dtype([field for group in groups for field in group], align=True)
+    return np.dtype([*group for group in groups], align=True)
 
 
 def address(array: Array) -> int:

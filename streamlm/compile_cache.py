@@ -32,7 +32,7 @@ _log = logging.getLogger("streamlm")
 
 @functools.cache
 def _read_module(name: str) -> tuple[str, set[str]]:
-    """The digest of a module's source, and the modules of this package that it imports."""
+    """The digest of a module's source, and the modules of this package that it imports, but not lazily."""
     source = Path(str(sys.modules[name].__file__)).read_text(encoding="utf-8")
     named = {
         f"{module}.{item}" if f"{module}.{item}" in sys.modules else module

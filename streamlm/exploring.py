@@ -1,11 +1,7 @@
-"""The questions that choose, list or write out, beyond counting and scoring.
-
-Each imports its kernels when it is called, so that opening a model does not load the compiler.
-"""
+"""The questions that choose, list or write out, beyond counting and scoring."""
 
 import contextlib
 import functools
-import importlib
 import itertools
 import math
 import os
@@ -34,18 +30,14 @@ from streamlm.store.folder import is_part_of_a_model
 from streamlm.store.view import View
 from streamlm.text.tokenizers import Line
 from streamlm.threads import in_parallel
+lazy from streamlm.query import export, generation, listing, tuning
 
 MAX_TUNING_TOKENS = 20_000_000
 _Vocabulary = tuple[list[str], list[int]]  # words, and their counts
 
 
-@functools.cache
-def _query(name: str) -> Any:
-    return importlib.import_module(f"streamlm.query.{name}")
-
-
 def _predict(view: View, line: bytes, k: int, prefix: str, smoothing: str) -> Any:
-    return _query("listing").predict(view, plan_for(view, smoothing), line, k, prefix)
+    return listing.predict(view, plan_for(view, smoothing), line, k, prefix)
 
 
 class _Choice(NamedTuple):
@@ -86,7 +78,7 @@ class Exploring(Questions):
         check_kind(str, "give the start of a word", prefix=prefix)
         prefix = prefix and self._tokenizer.prefix(prefix)
         words, probabilities = self._read(_predict, self._tokenizer.fragment(text), k, prefix, smoothing)
-        return list(map(Prediction, map(self._tokenizer.readable, words), probabilities))
+        return list(map(Prediction, map(self._tokenizer.readable, words), probabilities, strict=True))
 
     def generate(
         self,
@@ -107,14 +99,14 @@ class Exploring(Questions):
         def generate(view: View) -> list[list[str]]:
             scorer = scorer_for(view, smoothing)
             typed = scorer.score(line, ADD_BOS).words()[1:]
-            more = functools.partial(_query("generation").generate, view, scorer.plan, line, temperature, max_tokens)
+            more = functools.partial(generation.generate, view, scorer.plan, line, temperature, max_tokens)
             return [typed[:-1] if typed[-1:] == [MARKERS[EOS]] else typed + more(chance) for _ in range(n)]
 
         return list(map(self._tokenizer.join, self._read(generate)))
 
     def rank(self, texts: Iterable[str], *, smoothing: str = DEFAULT_SMOOTHING) -> list[Ranked]:
         """Candidates, the likeliest first."""
-        listed: list[Any] = [text for block in blocks_of(texts) for text in block]
+        listed: list[Any] = [*block for block in blocks_of(texts)]
         rows = self._rows(listed, BOTH_ENDS, smoothing, explain=False)
         ranked = (Ranked(text, row.log10, row.perplexity) for text, row in zip(listed, rows, strict=True))
         return sorted(ranked, key=lambda candidate: -candidate.log10)
@@ -126,7 +118,7 @@ class Exploring(Questions):
         max_perplexity: float = math.inf,
         min_perplexity: float = 0.0,
         smoothing: str = DEFAULT_SMOOTHING,
-        scheduler: "Scheduler | None" = None,
+        scheduler: Scheduler | None = None,
     ) -> Iterator[Any]:
         """The lines whose perplexity is within the bounds. From a `Reader`, blocks of its records' own bytes.
 
@@ -142,13 +134,13 @@ class Exploring(Questions):
             return _as_one_file(self._on_cluster(choice.of_block, lines, scheduler, in_order=True))
         if isinstance(lines, Reader):
             return _as_one_file(each(functools.partial(choice.of_block, self), lines.records()))
-        return (line for kept in each(functools.partial(choice.of_lines, self), blocks_of(lines)) for line in kept)
+        return (*kept for kept in each(functools.partial(choice.of_lines, self), blocks_of(lines)))
 
     def _stored_vocabulary(self, top: int | None, min_count: int | None, count: int | None) -> _Vocabulary:
         check_whole(1, optional=True, top=top)
         check_whole(0, optional=True, min_count=min_count, count=count)
         least, most = max(min_count or 0, count or 0), sys.maxsize if count is None else count
-        listed: _Vocabulary = self._read(_query("listing").vocabulary, top, least, most)
+        listed: _Vocabulary = self._read(listing.vocabulary, top, least, most)
         return listed
 
     def vocab(
@@ -156,7 +148,7 @@ class Exploring(Questions):
     ) -> list[WordCount]:
         """Words by count, and then in order of their text. The markers are left out."""
         words, counts = self._stored_vocabulary(top, min_count, count)
-        return list(map(WordCount, map(self._tokenizer.readable, words), counts))
+        return list(map(WordCount, map(self._tokenizer.readable, words), counts, strict=True))
 
     def ngrams(self, order: int | None = None, k: int = 20, *, context: Line = "") -> list[NgramCount]:
         """The k most frequent n-grams of an order that start with `context`. By default they are one word longer."""
@@ -172,7 +164,7 @@ class Exploring(Questions):
                 raise UsageError(f"no {length}-gram goes on from {given} words at order {self.order}; ask for fewer")
             start = "".join(f"{word} " for word in found.words())
             known = found.tokens["known"].all()
-            best = _query("listing").frequent(view, scorer.plan, line, length, k) if known else []
+            best = listing.frequent(view, scorer.plan, line, length, k) if known else []
             return [(start + rest, seen) for rest, seen in best]
 
         try:
@@ -207,7 +199,6 @@ class Exploring(Questions):
                 return np.concatenate(list(in_parallel(of_block, blocks_of(held_out))))
 
             rows = list(map(row, ("kneser-ney", "witten-bell", "katz", "laplace", "mle")))
-            tuning = _query("tuning")
             rows += map(row, (tuning.fit_weights(self.order, probabilities), tuning.fit_k(probabilities)))
         return sorted(rows, key=lambda tuned: tuned.perplexity)
 
@@ -226,7 +217,6 @@ class Exploring(Questions):
         format = format or ("counts" if format_of(os.fspath(file)) == "counts" else "arpa")
         if format not in ("arpa", "counts"):
             raise UsageError(f"there is no format {format!r} to export; use arpa or counts")
-        export = _query("export")
         with self._one_commit() as frozen:
             view, plan = frozen._read(lambda view: (view, plan_for(view, smoothing)))
             if format == "arpa":

@@ -8,7 +8,7 @@ import operator
 import os
 import threading
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from streamlm import cluster
 from streamlm.blocks import Lines, blocks_of
@@ -21,10 +21,13 @@ from streamlm.sources import Reader, ReadingOptions, Source
 from streamlm.store.values import Values, checkpoint_key, state_key
 from streamlm.text.tokenizers import Line
 from streamlm.watch.results import IDLE_SECONDS, Reporting
-
-if TYPE_CHECKING:
-    from streamlm.ingest.budget import Budget
-    from streamlm.ingest.writer import Writer
+lazy from streamlm.cluster import counting
+lazy from streamlm.ingest.budget import Budget
+lazy from streamlm.ingest.bulk import load
+lazy from streamlm.ingest.countfiles import load_counts
+lazy from streamlm.ingest.feed import Feed
+lazy from streamlm.ingest.writer import Writer
+lazy from streamlm.watch import stream
 
 _SILENTLY = Reporting(threshold=math.inf)
 
@@ -35,19 +38,17 @@ def refuse_closed(*_: Any) -> Any:
 
 class Learning(Exploring):
     _writable: bool
-    _own_writer: "Writer | None" = None
+    _own_writer: Writer | None = None
 
     def _check_open(self) -> None:
         if self._read is refuse_closed:
             refuse_closed()
 
-    def _writer(self) -> "Writer":
+    def _writer(self) -> Writer:
         self._check_open()
         if not self._writable:
             raise UsageError("the model is open for reading; open it with write=True")
         if self._own_writer is None or self._own_writer.process != os.getpid():
-            from streamlm.ingest.writer import Writer  # the compiler loads only when it is needed
-
             self._own_writer = Writer(self._store)
         return self._own_writer
 
@@ -61,8 +62,6 @@ class Learning(Exploring):
         values = tuple if checkpoint is None else functools.partial(self._checkpoint_values, *_checked(checkpoint))
         if not self._settings.trace:
             return writer.commit(writer.count(b"".join(map(self._tokenizer.lines, blocks_of(lines)))), values)
-        from streamlm.watch import stream
-
         _, batch, state = stream.at_once(self, lines, writer.count, _SILENTLY)
         return writer.commit(batch, lambda: None if (new := values()) is None else [*new, *_state_values(state)])
 
@@ -90,7 +89,7 @@ class Learning(Exploring):
         stop: threading.Event | None = None,
         progress: Progress | None = None,
         pace: PaceReport | None = None,
-        scheduler: "cluster.Scheduler | None" = None,
+        scheduler: cluster.Scheduler | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> Learnt:
         """Learn files, folders, globs or standard input (`-`), over as many commits as it takes.
@@ -104,23 +103,15 @@ class Learning(Exploring):
         With a `scheduler`, a Dask cluster's workers read and count the sources, which may then be URLs too.
         """
         writer = self._writer()
-        from streamlm.ingest.budget import Budget
-        from streamlm.ingest.bulk import load
-        from streamlm.ingest.feed import Feed
-
         reader, stop = _reader_for(sources, progress, reading), stop or threading.Event()
         if scheduler is not None:
             cluster.check(reader)
             if max_size is not None:
                 raise UsageError("workers' counts come in parts too large for --max-size; drop it, and then `prune`")
-            from streamlm.cluster import counting
-
             learnt = counting.load(self._store, writer, reader, scheduler, again=again, stop=stop)
             writer.finish(progress)
             return learnt
         if "counts" in reader.formats:
-            from streamlm.ingest.countfiles import load_counts
-
             if max_size is not None:
                 raise UsageError("a count file is learnt whole; ingest it without --max-size, and then `prune`")
             learnt = load_counts(self._store, reader, again=again, stop=stop)
@@ -129,8 +120,6 @@ class Learning(Exploring):
         budget = None if max_size is None else Budget(self._store, max_size, progress)
         feed = Feed(reader, self._store, writer, again=again, stop=stop, pace=pace, budget=budget)
         if self._settings.trace:
-            from streamlm.watch import stream
-
             for _ in stream.watch_traces(self, feed, writer.count, _SILENTLY, _idle_for(reader, idle), stop):
                 pass
         else:
@@ -138,7 +127,7 @@ class Learning(Exploring):
         writer.finish(progress)
         return feed.learnt
 
-    def watch(self, *sources: Source | Reader | list[Line], **options: Any) -> Generator[Any, None, None]:
+    def watch(self, *sources: Source | Reader | list[Line], **options: Any) -> Generator[Any]:
         """Score each line or trace against what came before, yield the surprising ones, and learn them all.
 
         It takes the arguments of `watch_blocks`, and gives a `LineVerdict` or a `TraceVerdict` at a time. Nothing is
@@ -158,7 +147,7 @@ class Learning(Exploring):
         stop: threading.Event | None = None,
         pace: PaceReport | None = None,
         **reading: Unpack[ReadingOptions],
-    ) -> Generator[list[Any], None, None]:
+    ) -> Generator[list[Any]]:
         """`watch`, in one list for each commit. Sources are as for `ingest`, or one list of lines as for `add`.
 
         Without `learn`, sources are read from their start and nothing is stored. `all` gives a verdict on everything.
@@ -166,10 +155,6 @@ class Learning(Exploring):
         """
         self._check_open()
         writer, reporting = self._writer() if learn else None, Reporting(learn=learn, threshold=threshold, all=all)
-        from streamlm.ingest.budget import Budget
-        from streamlm.ingest.feed import Feed
-        from streamlm.watch import stream
-
         budget = None if max_size is None else Budget(self._store, max_size)
         if len(sources) == 1 and isinstance(sources[0], list):
             return self._watch_at_once(sources[0], writer, reporting, budget)
@@ -185,17 +170,15 @@ class Learning(Exploring):
         return stream.watch_lines(self, feed, count, reporting)
 
     def _watch_at_once(
-        self, lines: list[Line], writer: "Writer | None", reporting: Reporting, budget: "Budget | None"
-    ) -> Generator[list[Any], None, None]:
-        from streamlm.watch import stream
-
+        self, lines: list[Line], writer: Writer | None, reporting: Reporting, budget: Budget | None
+    ) -> Generator[list[Any]]:
         verdicts, batch, state = stream.at_once(self, lines, writer.count if writer else None, reporting)
         yield verdicts
         if writer:
             writer.commit(batch, lambda: _state_values(state), budget=budget)
 
 
-def _one_by_one(blocks: Generator[list[Any], None, None]) -> Generator[Any, None, None]:
+def _one_by_one(blocks: Generator[list[Any]]) -> Generator[Any]:
     with contextlib.closing(blocks):
         yield from itertools.chain.from_iterable(blocks)
 

@@ -26,26 +26,28 @@ from streamlm.store.connection import let_go
 from streamlm.store.store import Store
 from streamlm.text.tokenizers import Tokenizer
 from streamlm.wordlists import Words, read_words
+lazy from streamlm.cluster.scoring import answers
+lazy from streamlm.ingest import closing, reshaping
+lazy from streamlm.query.checking import check_counts
+lazy from streamlm.server import serve
 
 
-def _snapshot_at(folder: Path) -> "Snapshot":
+def _snapshot_at(folder: Path) -> Snapshot:
     with Model(folder) as model:
         return model.snapshot()
 
 
 def _on_cluster(
-    asked: Exploring, question: Any, lines: Any, scheduler: "cluster.Scheduler", *, in_order: bool = False
+    asked: Exploring, question: Any, lines: Any, scheduler: cluster.Scheduler, *, in_order: bool = False
 ) -> Iterator[Any]:
     cluster.check(lines)
-    from streamlm.cluster.scoring import answers
-
     return answers(asked, _snapshot_at, question, lines, scheduler, in_order=in_order)
 
 
 class Snapshot(Exploring):
     """Answers from one commit, whatever is learnt meanwhile. Close it soon: until then the file cannot reuse space."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self._store, self._settings, self._tokenizer = model._store, model._settings, model._tokenizer
         self._pin = self._store.pin()
         self._read = self._read_with = functools.partial(self._store.read_pinned, self._pin)
@@ -102,9 +104,7 @@ class Model(Learning, Exploring):
             check_agreement(self._settings, fields, path)
             self._tokenizer = Tokenizer(self._settings)
             if words is not None:
-                from streamlm.ingest.closing import close_vocabulary, stored_forms
-
-                close_vocabulary(self._store, stored_forms(words, self._tokenizer), may_write=write)
+                closing.close_vocabulary(self._store, closing.stored_forms(words, self._tokenizer), may_write=write)
         except BaseException:
             self._release()
             raise
@@ -132,15 +132,13 @@ class Model(Learning, Exploring):
         min_count: int | None = None,
         vocab: Words | None = None,
         progress: Progress | None = None,
-    ) -> "Model":
+    ) -> Model:
         """Make the model that the same text gives with a closed vocabulary, and return it open for writing.
 
         Keep the `top` words, those seen at least `min_count` times, or those in `vocab`, a file or a list.
         """
         if (vocab is None) == (top is None and min_count is None):
             raise UsageError("say which words to keep; give --top or --min-count, or else --vocab")
-        from streamlm.ingest import closing
-
         with self.snapshot() as frozen:
             frozen._read(check_not_empty)
             if vocab is None:
@@ -155,23 +153,17 @@ class Model(Learning, Exploring):
         self._writer()
         if self._settings.trace:
             raise UsageError("a model of traces cannot forget lines; learn the rest into a new folder")
-        from streamlm.ingest import reshaping
-
         return reshaping.forget(self._store, map(self._tokenizer.lines, blocks_of(lines)), progress)
 
     def prune(self, min_count: int, *, progress: Progress | None = None) -> int:
         """Drop the n-grams of order 2 and up that were seen fewer times than this. Returns how many."""
         check_whole(1, min_count=min_count)
         self._writer()
-        from streamlm.ingest import reshaping
-
         return reshaping.prune(self._store, min_count, progress)
 
-    def merge(self, *others: "Source | Model", progress: Progress | None = None) -> Learnt:
+    def merge(self, *others: Source | Model, progress: Progress | None = None) -> Learnt:
         """Add other models' counts in one commit, as if their text had been learnt here."""
         writer = self._writer()
-        from streamlm.ingest import reshaping
-
         with contextlib.ExitStack() as stack:
             snapshots, stores = [], {self._store}
             for other in others:
@@ -191,8 +183,6 @@ class Model(Learning, Exploring):
 
     def check(self, *, progress: Progress | None = None) -> None:
         """Raise `DamagedError` unless every checksum holds and the counts add up. Writers carry on."""
-        from streamlm.query.checking import check_counts
-
         self._check_open()
         self._store.verify_values()
         with self.snapshot() as frozen:
@@ -205,8 +195,6 @@ class Model(Learning, Exploring):
 
     def serve(self, **options: Any) -> None:
         """Answer HTTP requests until a signal comes. `streamlm.server.serve` has the options."""
-        from streamlm.server import serve
-
         self._check_open()
         serve(self.path, **options)
 

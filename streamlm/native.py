@@ -6,7 +6,7 @@ Integers are int64 throughout, because Numba turns a mix of int64 and uint64 int
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import ir
@@ -17,8 +17,6 @@ from numba.extending import intrinsic
 from streamlm.arrays import Record, Records
 from streamlm.compile_cache import CompileCache
 from streamlm.compiler import Compiler, register_helper
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 LANES, BYTE_LANES = 8, 16
 LOAD_OVERRUN = 7  # the bytes that are read beyond a number of one byte
@@ -34,7 +32,7 @@ def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     return cast(Function, _dispatcher(function, nogil=True))
 
@@ -51,18 +49,18 @@ def c_entry(function: Callable[..., int]) -> int:
 
 
 @functools.cache
-def machine_code(function: Function, *examples: Any) -> Function:
+def machine_code[Function: Callable[..., Any]](function: Function, *examples: Any) -> Function:
     """A kernel's entry for arguments of the examples' types, which skips the look at their types on each call."""
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call."""
     register_helper(function, _OPTIONS, inline=False)
     return function
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small function into each kernel that calls it."""
     register_helper(function, _OPTIONS, inline=True)
     return function

@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+lazy from xopen import xopen
+
 from streamlm.errors import StoreError
 
 
@@ -16,8 +18,6 @@ def writing(name: str | os.PathLike[str]) -> Iterator[Callable[[bytes], object]]
     if os.fspath(name) == "-":
         yield sys.stdout.buffer.write
         return
-    from xopen import xopen
-
     target = Path(name)
     # A pipe or a device is written in place, and a link is followed.
     in_place = target.exists() and not target.is_file()

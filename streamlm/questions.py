@@ -3,12 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from streamlm.arrays import Array
 from streamlm.blocks import Lines, blocks_of
+from streamlm.cluster import Scheduler
 from streamlm.errors import EmptyModelError, InputError, UsageError
 from streamlm.layout import ADD_BOS, ADD_EOS, SKIP_BLANK
 from streamlm.query.jobs import (
@@ -30,12 +31,7 @@ from streamlm.store.connection import Lease
 from streamlm.store.store import Store
 from streamlm.text.tokenizers import Line, Tokenizer
 from streamlm.threads import all_at_once, in_parallel
-
-if TYPE_CHECKING:
-    from streamlm.cluster import Scheduler
-    from streamlm.query.scorer import Workspace
-
-Result = TypeVar("Result")
+lazy from streamlm.query.scorer import Workspace
 
 _MOST_SHORTCUTS = 32
 
@@ -44,7 +40,7 @@ def _totals(sums: Array) -> list[Any]:
     return [sums[name].sum().item() for name in sums.dtype.names or ()]
 
 
-def _block_totals(asked: tuple[int, str, int | None], frozen: "Questions", block: Block) -> list[Any]:
+def _block_totals(asked: tuple[int, str, int | None], frozen: Questions, block: Block) -> list[Any]:
     return _totals(frozen._block_sums(*asked, block.texts))
 
 
@@ -74,8 +70,8 @@ class Questions:
         """Something that answers many calls from the same commit."""
         raise NotImplementedError
 
-    def _on_cluster(
-        self, question: Callable[[Any, Block], Result], lines: Lines, scheduler: "Scheduler", *, in_order: bool = False
+    def _on_cluster[Result](
+        self, question: Callable[[Any, Block], Result], lines: Lines, scheduler: Scheduler, *, in_order: bool = False
     ) -> Iterator[Result]:
         """`question(snapshot, block)` for each block of a reader, asked by workers of one commit."""
         raise NotImplementedError
@@ -135,7 +131,7 @@ class Questions:
             log10 = self._shortcuts[options](text)
             if log10 == log10:
                 return log10
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             pass
         ends, ready = _ends(bos, eos), self._tokenizer.line(line) if isinstance(text, str) else text
         shortcut = self._read(shortcut_for, self._lease, ends, smoothing, text is ready or text.isascii())
@@ -154,7 +150,7 @@ class Questions:
         tokens: list[tuple[float, int, bool]] = self._read_with(full_scores_of, question)
         return tokens
 
-    def _score_block(self, ends: int, smoothing: str, size: int | None, block: Sequence[Line]) -> "Workspace":
+    def _score_block(self, ends: int, smoothing: str, size: int | None, block: Sequence[Line]) -> Workspace:
         work: Workspace = self._read(scored, self._tokenizer.lines(block), ends, smoothing, size)
         return work
 
@@ -166,7 +162,7 @@ class Questions:
             sums = self._read(sums_of, self._tokenizer.lines(block), ends, smoothing, size)
         return sums
 
-    def _of_blocks(
+    def _of_blocks[Result](
         self, keep: Callable[[Array], Result], lines: Lines, ends: int, smoothing: str, size: int | None = None
     ) -> Iterator[Result]:
         """What `keep` makes of each block's LINE records, on all cores from one commit."""
@@ -186,7 +182,7 @@ class Questions:
         sums = work.lines if work else self._block_sums(ends, smoothing, None, block)
         columns = sums["log10"], sums["tokens"], sums["oov"], perplexity_of(sums["log10"], sums["tokens"])
         explained = [work.explained(self._tokenizer.readable)] if work else []
-        return list(map(LineScore, *map(np.ndarray.tolist, columns), *explained))
+        return list(map(LineScore, *map(np.ndarray.tolist, columns), *explained, strict=True))
 
     def score_many(
         self, lines: Lines, bos: bool = True, eos: bool = True, *, smoothing: str = DEFAULT_SMOOTHING
@@ -216,7 +212,7 @@ class Questions:
         *,
         smoothing: str = DEFAULT_SMOOTHING,
         vocabulary_size: int | None = None,
-        scheduler: "Scheduler | None" = None,
+        scheduler: Scheduler | None = None,
     ) -> Evaluation:
         """Perplexity pooled over all lines but the blank ones, with its share of unknown words.
 
@@ -250,7 +246,7 @@ class Questions:
         *,
         smoothing: str = DEFAULT_SMOOTHING,
         vocabulary_size: int | None = None,
-        scheduler: "Scheduler | None" = None,
+        scheduler: Scheduler | None = None,
     ) -> float:
         return self.evaluate(
             lines, bos, eos, smoothing=smoothing, vocabulary_size=vocabulary_size, scheduler=scheduler

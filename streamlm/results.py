@@ -33,7 +33,7 @@ class Learnt(msgspec.Struct, frozen=True):
     lines: int = 0
     tokens: int = 0
 
-    def __add__(self, other: "Learnt") -> "Learnt":
+    def __add__(self, other: Learnt) -> Learnt:
         return Learnt(self.lines + other.lines, self.tokens + other.tokens)
 
 
@@ -68,7 +68,7 @@ class Probability(msgspec.Struct, frozen=True):
     log10: float
 
     @classmethod
-    def of(cls, probability: float) -> "Probability":
+    def of(cls, probability: float) -> Probability:
         return cls(probability, math.log10(probability) if probability else -math.inf)
 
 

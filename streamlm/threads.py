@@ -9,18 +9,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Past this, the part that needs the GIL is what limits the speed.
 _MOST_THREADS = 8
 
 
 def cores() -> int:
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(available, _MOST_THREADS)
+    return min(os.process_cpu_count() or 1, _MOST_THREADS)
 
 
 def close(items: Iterable[object]) -> None:
@@ -29,7 +24,7 @@ def close(items: Iterable[object]) -> None:
         items.close()
 
 
-def ahead(items: Iterable[Item], idle: Callable[[], bool] | None = None) -> Generator[Item, None, None]:
+def ahead[Item](items: Iterable[Item], idle: Callable[[], bool] | None = None) -> Generator[Item]:
     """Make each item on another thread while the caller uses the one before.
 
     While none is ready, `idle` is called for as long as it returns that it had something to do.
@@ -67,7 +62,7 @@ def ahead(items: Iterable[Item], idle: Callable[[], bool] | None = None) -> Gene
         wanted.put(False)
 
 
-def _start(pool: ThreadPoolExecutor, job: Callable[[], Result]) -> Callable[[], Result]:
+def _start[Result](pool: ThreadPoolExecutor, job: Callable[[], Result]) -> Callable[[], Result]:
     """Returns what waits for the result."""
     try:
         return pool.submit(job).result
@@ -78,7 +73,7 @@ def _start(pool: ThreadPoolExecutor, job: Callable[[], Result]) -> Callable[[], 
         return job
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+def in_parallel[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
     """`map` on all cores, in order, reading only a few items ahead. A single item starts no thread."""
     rest, workers = iter(items), cores()
     first = list(itertools.islice(rest, 2))
@@ -95,7 +90,7 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Ge
             yield pending.popleft()()
 
 
-def all_at_once(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def all_at_once[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """The same for items that never keep it waiting. The caller works too, and no thread is woken for each item."""
     rest = iter(items)
     first = list(itertools.islice(rest, cores()))

@@ -46,3 +46,8 @@ def test_no_files_import_each_other():
 
 def test_only_the_store_imports_lmdb():
     assert {module.split(".")[1] for module, others in IMPORTS.items() if "lmdb" in others} == {"store"}
+
+
+def test_no_file_of_kernels_imports_lazily():
+    with_kernels = [FILES[module] for module, others in IMPORTS.items() if "streamlm.native" in others]
+    assert [file for file in with_kernels if re.search(r"^lazy ", file.read_text(), re.MULTILINE)] == []

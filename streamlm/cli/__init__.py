@@ -52,10 +52,15 @@ def streamlm() -> None:
     """
 
 
-for _module in pkgutil.iter_modules(__path__):
-    for _command in vars(importlib.import_module(f"{__name__}.{_module.name}")).values():
-        if isinstance(_command, click.Command):
-            streamlm.add_command(_command)
+def _add_commands() -> None:
+    """In a function, since a lazy import that passed through a global name would be loaded."""
+    for module in pkgutil.iter_modules(__path__):
+        for command in vars(importlib.import_module(f"{__name__}.{module.name}")).values():
+            if isinstance(command, click.Command):
+                streamlm.add_command(command)
+
+
+_add_commands()
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -90,7 +95,7 @@ def main() -> None:
         _fail(str(error), 1)
     except MemoryError:
         _fail("out of memory; the model stands as of its last commit, so free some and run again", 1)
-    except (click.Abort, KeyboardInterrupt):
+    except click.Abort, KeyboardInterrupt:
         _fail("interrupted; the model stands as of its last commit", 130)
     except OSError as error:
         # Or else Python tries the same write again on its way out.

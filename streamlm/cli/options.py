@@ -1,16 +1,14 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from streamlm.smoothing import DEFAULT_SMOOTHING, FORMS
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 
-
-def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together[Command: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)

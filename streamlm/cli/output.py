@@ -7,16 +7,15 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import msgspec
+lazy from rich import console, progress
 
 from streamlm.progress import Progress
 from streamlm.results import Learnt
 from streamlm.sizes import size_text
-
-Row = TypeVar("Row")
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if code != 0x09}
 _json = msgspec.json.Encoder()
@@ -59,7 +58,7 @@ def json_lines(rows: Iterable[Any]) -> bytes:
     return text
 
 
-def show(rows: Iterable[Row], as_json: bool, as_text: Callable[[Row], str]) -> None:
+def show[Row](rows: Iterable[Row], as_json: bool, as_text: Callable[[Row], str]) -> None:
     """Print rows that are all at hand, one a line."""
     write(json_lines(rows) if as_json else "".join(f"{as_text(row)}\n" for row in rows).encode())
 
@@ -103,8 +102,6 @@ class _Bars:
         if time.monotonic() < self._show_at:
             return
         if self._display is None:
-            from rich import console, progress
-
             self._display = progress.Progress(
                 "{task.description}",
                 progress.BarColumn(),

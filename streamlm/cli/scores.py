@@ -10,6 +10,7 @@ import click
 
 import streamlm
 from streamlm.cli.output import printable
+lazy from streamlm.query.figures import table
 
 # The surprise at which each colour gives way to the next.
 _SURPRISES = (2.0, 3.5, 5.0)
@@ -18,8 +19,6 @@ _COLOURS = (None, "yellow", "red", "bright_red")
 
 def _table(rows: Sequence[Any], **decimals: int) -> bytes:
     """The named fields of each row."""
-    from streamlm.query.figures import table  # the compiler loads only when it is needed
-
     return table([list(map(operator.attrgetter(name), rows)) for name in decimals], list(decimals.values()))
 
 
@@ -29,7 +28,7 @@ def scores_text(rows: list[streamlm.LineScore]) -> bytes:
 
 def explained_text(rows: list[streamlm.LineScore]) -> bytes:
     """For each line, a row for each token and then the line's own."""
-    tokens = [token for row in rows for token in row.explain or ()]
+    tokens = [*(row.explain or ()) for row in rows]
     words, table = [token.token for token in tokens], _table(tokens, surprise=4, matched=0).decode().splitlines()
     if not "".join(words).isprintable():
         words = list(map(printable, words))

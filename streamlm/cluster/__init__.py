@@ -1,18 +1,15 @@
 """Count and score on a Dask cluster. Dask loads only when a scheduler is given."""
 
-from typing import TYPE_CHECKING, TypeAlias
+lazy from distributed import Client
 
 from streamlm import extras
 from streamlm.errors import UsageError
 from streamlm.sources import Reader
 from streamlm.sources.opening import label_of
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 LOCAL = "local"
 # An address, `local`, or a client that the caller has connected and will close.
-Scheduler: TypeAlias = "str | Client"
+type Scheduler = str | Client
 
 
 def check(reader: object) -> None:

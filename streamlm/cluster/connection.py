@@ -95,7 +95,7 @@ class Cluster:
     def threads(self) -> int:
         return max(1, len(self._processes), sum(self.workers().values()))
 
-    def submit(self, job: Callable[[], Any], worker: str | None, *, urgent: bool) -> "Future[Any]":
+    def submit(self, job: Callable[[], Any], worker: str | None, *, urgent: bool) -> Future[Any]:
         with _reporting():
             future: Future[Any] = self._client.submit(
                 _wrapped(job),
@@ -105,7 +105,7 @@ class Cluster:
             )
         return future
 
-    def result(self, future: "Future[Any]", gives_up: Callable[[], bool]) -> Any:
+    def result(self, future: Future[Any], gives_up: Callable[[], bool]) -> Any:
         """Fetch it, or return None once `gives_up`. If its worker dies meanwhile, Dask runs the task again."""
         with _reporting():
             fetch = self._client.gather(future, asynchronous=True)

@@ -38,7 +38,7 @@ class Result(NamedTuple):
 
 class _Task(NamedTuple):
     spans: list[Span]
-    future: "Future[Any]"
+    future: Future[Any]
     worker: str | None  # the only one that may run it
 
 
@@ -130,7 +130,7 @@ class Dispatch:
         self._cluster, self._reader, self._job, self._task_bytes = cluster, reader, job, task_bytes
         self._lanes: list[_Lane] = []
 
-    def results(self, files: Iterable[Unread], *, in_order: bool = False) -> Generator[Result, None, None]:
+    def results(self, files: Iterable[Unread], *, in_order: bool = False) -> Generator[Result]:
         """They end early once the cluster's `stop` is set. With `in_order`, later files' wait in temporary files."""
         lanes = (_Lane(group, self._task_bytes) for group in _grouped(files, self._task_bytes))
         try:

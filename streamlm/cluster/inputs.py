@@ -30,7 +30,7 @@ class Unread:
 
 
 def files_of(reader: Reader) -> list[str]:
-    return [file for path in reader.paths for file in (remote.expand(path) if is_url(path) else [path])]
+    return [*(remote.expand(path) if is_url(path) else [path]) for path in reader.paths]
 
 
 def stored_bytes(files: list[str]) -> int | None:

@@ -34,7 +34,7 @@ class _Worker(_WithoutHttp, Worker):
 
 
 @contextlib.contextmanager
-def started() -> Iterator[tuple[str, list["subprocess.Popen[bytes]"]]]:
+def started() -> Iterator[tuple[str, list[subprocess.Popen[bytes]]]]:
     """The scheduler's address, and a worker process for each core."""
     with contextlib.ExitStack() as stack:
         options = {"host": _LOOPBACK, "port": 0, "dashboard": False}

@@ -9,6 +9,7 @@ from typing import Any
 import fsspec
 import xxhash
 from fsspec.core import has_magic
+lazy from aiohttp import ClientTimeout
 
 from streamlm.errors import InputError
 from streamlm.sources.names import file_name, without_secrets
@@ -44,8 +45,6 @@ def _is_http(url: str) -> bool:
 def _located(url: str) -> tuple[Any, str]:
     options = {}
     if _is_http(url):
-        from aiohttp import ClientTimeout
-
         # Or else a download may take only five minutes.
         options["timeout"] = ClientTimeout(sock_connect=_QUIET_SECONDS, sock_read=_QUIET_SECONDS)
     system, path = fsspec.url_to_fs(url, **options)

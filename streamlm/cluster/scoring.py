@@ -89,4 +89,4 @@ def answers(
         job = functools.partial(_answer, _shared(cluster, opener, live), question)
         dispatch = Dispatch(cluster, reader, job, task_bytes_for(cluster, files, _TASK_BYTES))
         with contextlib.closing(dispatch.results(inputs.whole(reader, files), in_order=in_order)) as results:
-            yield from (answer for result in results for answer in result.value)
+            yield from (*result.value for result in results)

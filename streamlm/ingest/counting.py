@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,7 +18,6 @@ from streamlm.trie.encode import encode
 from streamlm.trie.join import History, identified, join
 from streamlm.trie.node import MAX_COUNT
 
-Part = TypeVar("Part")
 # Memory follows a batch's tokens times the order.
 _BATCH_NGRAMS = 10_000_000
 _BATCH_BYTES = 32 << 20
@@ -30,7 +29,7 @@ def batch_share(text: bytes, order: int) -> float:
     return max(tokens * max(order, 3) / _BATCH_NGRAMS, len(text) / _BATCH_BYTES)
 
 
-def gathered(parts: Iterable[Part], share: Callable[[Part], float]) -> Iterator[list[Part]]:
+def gathered[Part](parts: Iterable[Part], share: Callable[[Part], float]) -> Iterator[list[Part]]:
     """Parts in groups that fill a batch."""
     group, filled = [], 0.0
     for part in parts:

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,8 +19,6 @@ from streamlm.store.store import Store
 from streamlm.store.values import Bytes
 from streamlm.store.view import View
 from streamlm.trie.merge import ALL_WORDS, Merge
-
-Result = TypeVar("Result")
 
 _PIECES_VERIFIED_PER_STEP = 256
 _IDLE_DRAFT_SECONDS = 60.0
@@ -100,7 +98,7 @@ class _DroppedError(Exception):
     """Another writer has dropped the draft, so the inputs may be gone."""
 
 
-def _read_for(store: Store, draft: int, job: Callable[..., Result], *arguments: Any) -> Result:
+def _read_for[Result](store: Store, draft: int, job: Callable[..., Result], *arguments: Any) -> Result:
     """Not a method, or a merge and its owner would keep each other's buffers until the collector came round."""
 
     def guarded(view: View) -> Result:

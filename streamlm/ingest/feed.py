@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from streamlm.errors import InputError
 from streamlm.ingest.budget import Budget, Need, NoRoomError
@@ -25,9 +25,6 @@ from streamlm.store.values import Values, state_key
 from streamlm.threads import ahead, close
 from streamlm.trie.count import Batch
 
-Part = TypeVar("Part")
-Content = TypeVar("Content")
-
 # A live source is committed this often. One that comes faster than it can be learnt is a bulk load, and waits longer.
 _FLUSH_SECONDS = 0.06
 _BULK_FLUSH_SECONDS = 1.0
@@ -40,7 +37,7 @@ _log = logging.getLogger("streamlm")
 
 
 @dataclass
-class Delivery(Generic[Content]):
+class Delivery[Content]:
     """What was read between two commits. It can be empty, when only a file's name has changed or the source is idle."""
 
     content: Content
@@ -84,12 +81,12 @@ class Feed:
             if budget:
                 writer.make_room(budget, Need())
 
-    def deliveries(
+    def deliveries[Content, Part](
         self,
         prepare: Callable[[Block], tuple[Part, float]],
         combine: Callable[[list[Part]], Content],
         read_size: int = READ_BYTES,
-    ) -> Generator[Delivery[Content], None, None]:
+    ) -> Generator[Delivery[Content]]:
         """Commit each before taking the next. Merging goes on while a live source keeps the caller waiting.
 
         `prepare` gives a block's part and its share of a full delivery. Both functions run ahead, on other threads.
@@ -140,9 +137,9 @@ class Feed:
         self._follower = Follower(self._reader, ledger, stop, size, self._forget_before)
         return self._follower.steps(paths)
 
-    def _gather(
+    def _gather[Part](
         self, steps: Iterator[Step | None], prepare: Callable[[Block], tuple[Part, float]]
-    ) -> Generator[Delivery[list[Part]], None, None]:
+    ) -> Generator[Delivery[list[Part]]]:
         pending: Delivery[list[Part]] = Delivery([])
         fullness, sent, failure = 0.0, time.monotonic(), None
         try:
@@ -170,8 +167,8 @@ class Feed:
         if failure:
             raise failure
 
-    def _combined(
-        self, gathered: Generator[Delivery[Any], None, None], combine: Callable[[list[Part]], Content]
+    def _combined[Content, Part](
+        self, gathered: Generator[Delivery[Any]], combine: Callable[[list[Part]], Content]
     ) -> Iterator[Delivery[Content]]:
         # A live source is read no further ahead, since its lines would only wait longer for their commit.
         with contextlib.closing(gathered if self._live else ahead(gathered)) as deliveries:

@@ -27,7 +27,7 @@ Guard = Callable[[Callable[[], Any]], Any]
 
 def free_runs(manifest: Manifest) -> Sequence[Run]:
     """The newest runs, back to the last that a merge has claimed."""
-    claimed = {run for draft in manifest.drafts for run in draft.inputs}
+    claimed = {*draft.inputs for draft in manifest.drafts}
     start = max((position + 1 for position, run in enumerate(manifest.runs) if run.id in claimed), default=0)
     return manifest.runs[start:]
 

@@ -5,14 +5,11 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from streamlm.store.folder import reporting
 
-Item = TypeVar("Item")
 
-
-class Spool(Generic[Item]):
+class Spool[Item]:
     """A file with no name in the model's folder. It goes when this does."""
 
     def __init__(self, folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,8 +27,6 @@ from streamlm.trie.count import Batch
 from streamlm.trie.loose import LooseRun, records
 from streamlm.trie.merge import Merge
 
-Result = TypeVar("Result")
-
 
 def _reported(parts: Iterable[Array], progress: Progress | None) -> Iterator[Array]:
     done = 0
@@ -50,7 +48,7 @@ class Stage:
         self.manifest = Manifest(store.manifest().settings) if alone else store.manifest()
         self._stored, self._spills = Inputs(self.manifest.runs), list[LooseRun]()
 
-    def _guard(self, job: Callable[[], Result]) -> Result:
+    def _guard[Result](self, job: Callable[[], Result]) -> Result:
         def run(view: View) -> Result:
             self._stored.locate(view)
             return job()
@@ -60,7 +58,7 @@ class Stage:
     def _counts(self) -> Staged:
         return Staged(self.manifest, np.concatenate((self._stored.records, records(self._spills))))
 
-    def read(self, job: Callable[..., Result], *arguments: Any) -> Result:
+    def read[Result](self, job: Callable[..., Result], *arguments: Any) -> Result:
         """Run `job(staged, *arguments)`."""
         return self._guard(lambda: job(self._counts(), *arguments))
 

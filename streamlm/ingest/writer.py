@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,9 +28,7 @@ from streamlm.threads import ahead
 from streamlm.trie.count import Batch
 from streamlm.trie.loose import LooseRun, records
 from streamlm.trie.merge import Merge
-
-if TYPE_CHECKING:  # so that `add` does not load all that pruning takes
-    from streamlm.ingest.budget import Budget, Need
+lazy from streamlm.ingest.budget import Budget, Need
 
 # With more runs than this, learning waits for merging to catch up.
 _MOST_RUNS = 16
@@ -86,7 +83,7 @@ class Writer:
         *,
         bulk: bool = False,
         merge_later: bool = False,
-        budget: "Budget | None" = None,
+        budget: Budget | None = None,
     ) -> Learnt:
         """Learn a batch durably, and then merge a little. After `bulk` commits, call `settle`.
 
@@ -116,7 +113,7 @@ class Writer:
                     owed -= 1
         return Learnt(batch.lines, batch.tokens) if batch else Learnt()
 
-    def make_room(self, budget: "Budget", need: "Need") -> None:
+    def make_room(self, budget: Budget, need: Need) -> None:
         self._budget = budget
         with self._merging:
             budget.make_room(need, lambda: self._merge_all(None))

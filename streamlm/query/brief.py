@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from streamlm.arrays import Array
 from streamlm.layout import BOS, EXACT, UNK
 from streamlm.query.scorer import Scorer, Workspace
 from streamlm.trie.tokens import PADDING, most_tokens
-
-Answer = TypeVar("Answer")
 
 _BRIEF_BYTES = 4096
 
@@ -52,7 +50,7 @@ _spare_columns: list[_Columns] = []
 class BriefScorer(Scorer):
     """Text is lines that each end with LF."""
 
-    def _answer(self, text: bytes, ends: int, read: Callable[[_Columns], Answer]) -> Answer:
+    def _answer[Answer](self, text: bytes, ends: int, read: Callable[[_Columns], Answer]) -> Answer:
         if len(text) > _BRIEF_BYTES:
             out = _Columns(len(text), text.count(b"\n"))
         else:

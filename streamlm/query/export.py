@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -71,7 +71,7 @@ def _arpa_ngrams(counts: Counts, length: int) -> Iterator[Array]:
         yield words[words[:, 0] != UNK] if length == 1 else words
 
 
-def arpa_blocks(counts: Counts, plan: Plan) -> Iterator[Block]:
+def arpa_blocks(counts: Counts, plan: Plan) -> Generator[Block]:
     sizes = [counts.manifest.vocabulary + 1, *counts.manifest.ngrams[1:]]
     yield ("\\data\\\n" + "".join(f"ngram {n}={size}\n" for n, size in enumerate(sizes, 1))).encode(), 0
     for length in range(1, plan.order + 1):
@@ -80,7 +80,7 @@ def arpa_blocks(counts: Counts, plan: Plan) -> Iterator[Block]:
     yield b"\n\\end\\\n", 0
 
 
-def count_blocks(counts: Counts) -> Iterator[Block]:
+def count_blocks(counts: Counts) -> Generator[Block]:
     def block(chunk: tuple[Array, Array]) -> Block:
         words, raw = chunk[0], chunk[1]["raw"]
         return spell_rows(counts.runs, words[raw > 0], counts=raw[raw > 0]), len(words)

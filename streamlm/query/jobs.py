@@ -1,7 +1,6 @@
 """What the scoring questions run inside a transaction. Importing this does not load the compiler."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
 
 from streamlm.arguments import check_whole
 from streamlm.arrays import Array
@@ -9,13 +8,11 @@ from streamlm.errors import EmptyModelError
 from streamlm.smoothing import DEFAULT_SMOOTHING, Kind, parse
 from streamlm.store.connection import Lease
 from streamlm.store.view import View
+lazy from streamlm.query import katz
+lazy from streamlm.query.brief import BriefScorer
+lazy from streamlm.query.plan import Plan
+lazy from streamlm.query.scorer import Workspace
 
-if TYPE_CHECKING:
-    from streamlm.query.brief import BriefScorer
-    from streamlm.query.plan import Plan
-    from streamlm.query.scorer import Workspace
-
-Derived = TypeVar("Derived")
 _MOST_DERIVED = 64  # a plan and a scorer for each estimator
 
 
@@ -24,29 +21,26 @@ def check_not_empty(view: View) -> None:
         raise EmptyModelError("the model is empty; give it some text with `ingest` or `add` first")
 
 
-def _keep(view: View, key: object, value: Derived) -> Derived:
+def _keep[Derived](view: View, key: object, value: Derived) -> Derived:
     if len(view.derived) >= _MOST_DERIVED:
         view.derived.clear()
     view.derived[key] = value
     return value
 
 
-def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "Plan":
+def plan_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> Plan:
     """All that predicting and exporting need, so they do not compile the scorer."""
     key = "plan", str(smoothing), vocabulary_size
     plan: Plan | None = view.derived.get(key)
     if plan is None:
         estimator = parse(smoothing, view.manifest.settings.order)
         check_not_empty(view)
-        from streamlm.query import katz  # the compiler loads only when it is needed
-        from streamlm.query import plan as planning
-
         weigher = katz.weigher() if estimator.kind == Kind.KATZ else 0
-        plan = _keep(view, key, planning.Plan(view, estimator, vocabulary_size, weigher))
+        plan = _keep(view, key, Plan(view, estimator, vocabulary_size, weigher))
     return plan
 
 
-def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> "BriefScorer":
+def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -> BriefScorer:
     key: object = str(smoothing)
     if vocabulary_size is not None:
         check_whole(1, vocabulary_size=vocabulary_size)
@@ -54,9 +48,7 @@ def scorer_for(view: View, smoothing: str, vocabulary_size: int | None = None) -
     scorer: BriefScorer | None = view.derived.get(key)
     if scorer is None:
         plan = plan_for(view, smoothing, vocabulary_size)
-        from streamlm.query import brief
-
-        scorer = _keep(view, key, brief.BriefScorer(plan))
+        scorer = _keep(view, key, BriefScorer(plan))
     return scorer
 
 
@@ -66,7 +58,7 @@ def shortcut_for(
     return scorer_for(view, smoothing).for_one_line(ends, view, lease_of(), only_ascii)
 
 
-def scored(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> "Workspace":
+def scored(view: View, text: bytes, ends: int, smoothing: str, vocabulary_size: int | None = None) -> Workspace:
     return scorer_for(view, smoothing, vocabulary_size).score(text, ends)
 
 

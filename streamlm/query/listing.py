@@ -1,6 +1,7 @@
 """Lists of words and n-grams, best first. Ties go in order of their text, so batching never shows."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,14 @@ from streamlm.trie.spell import sort_keys, spell
 from streamlm.trie.walk import Walk
 
 # Texts, and the value of each.
-Listed = tuple[list[str], list[float]]
+type Listed[Value] = tuple[list[str], list[Value]]
 
 _MANY_WORDS = 1000
 # A walk for the most frequent reports often, since each report lets it skip more.
 _LEAST_ROWS, _MOST_ROWS = 1 << 12, 1 << 22
 
 
-def _ranked(runs: Array, rows: Array, values: Array, k: int | None) -> Listed:
+def _ranked(runs: Array, rows: Array, values: Array, k: int | None) -> Listed[Any]:
     """`rows` are ids, or rows of them."""
     # Python sorts text several times as fast if its first bytes are already in order.
     many = rows.ndim == 1 and len(rows) > _MANY_WORDS
@@ -34,7 +35,7 @@ def _ranked(runs: Array, rows: Array, values: Array, k: int | None) -> Listed:
     return texts[:k], values[:k].tolist()
 
 
-def _best_words(runs: Array, ids: Array, values: Array, k: int | None) -> Listed:
+def _best_words(runs: Array, ids: Array, values: Array, k: int | None) -> Listed[Any]:
     if k is not None and len(ids) > 2 * k:
         chosen = contenders(values, k)
         ids, values = ids[chosen], values[chosen]
@@ -46,7 +47,7 @@ def _best_words(runs: Array, ids: Array, values: Array, k: int | None) -> Listed
     return _ranked(runs, ids, values, k)
 
 
-def vocabulary(view: View, top: int | None, least: int, most: int) -> Listed:
+def vocabulary(view: View, top: int | None, least: int, most: int) -> Listed[int]:
     ids, counts = [np.empty(0, np.uint32)], [np.empty(0, np.int64)]
     for words, found in Walk(view.runs, 1).chunks():
         chosen = (words[:, 0] >= FIRST_WORD) & (found["raw"] >= least) & (found["raw"] <= most)
@@ -57,11 +58,11 @@ def vocabulary(view: View, top: int | None, least: int, most: int) -> Listed:
     return _best_words(view.runs, np.concatenate(ids), np.concatenate(counts), top)
 
 
-def frequent(view: View, plan: Plan, start: bytes, length: int, k: int) -> list[tuple[str, float]]:
+def frequent(view: View, plan: Plan, start: bytes, length: int, k: int) -> list[tuple[str, int]]:
     """The rest of the most frequent n-grams that begin with the exact words of `start`."""
     with Context(plan, start, EXACT) as context:
         walk = Walk(context.nodes(context.length), length - context.length, from_root=context.length == 0)
-    best: list[tuple[str, float]] = []
+    best: list[tuple[str, int]] = []
     walk.skip_below(1)
     for words, counts in walk.chunks(min(max(_LEAST_ROWS, 4 * k), _MOST_ROWS)):
         raw = counts["raw"]
@@ -73,7 +74,7 @@ def frequent(view: View, plan: Plan, start: bytes, length: int, k: int) -> list[
     return best
 
 
-def predict(view: View, plan: Plan, line: bytes, k: int, prefix: str) -> Listed:
+def predict(view: View, plan: Plan, line: bytes, k: int, prefix: str) -> Listed[float]:
     """The likeliest next words and </s>, without <unk> and without words that have no chance."""
     with Context(plan, line) as context:
         listed = None if prefix else context.shortlist(k)

@@ -32,7 +32,7 @@ _MOST_BARE_LINES = 1 << 14
 class _Request(int):
     """The address of a REQUEST, whose fields go as one because each argument takes time."""
 
-    numbers: "array.array[int]"
+    numbers: array.array[int]
     owners: object
 
     def __new__(cls, values: dict[str, int], owners: object = None) -> Self:
@@ -82,7 +82,7 @@ class Workspace:
         words = self.words()
         if readable(whole := " ".join(words)) != whole:
             words = list(map(readable, words))
-        tokens, opens = list(map(TokenScore, words, *columns)), [*(ids == BOS).tolist(), False]
+        tokens, opens = list(map(TokenScore, words, *columns, strict=True)), [*(ids == BOS).tolist(), False]
         return [tokens[start + opens[start] : end] for start, end in itertools.pairwise([0, *ends])]
 
 

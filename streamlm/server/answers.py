@@ -21,7 +21,7 @@ def prob(model: Exploring, body: bodies.Prob) -> Results[Probability]:
 def score(model: Exploring, body: bodies.Score) -> Results[LineScore]:
     """Each line's log10 probability, tokens, unknown words and perplexity."""
     blocks = model.score_blocks(body.lines, body.bos, body.eos, smoothing=body.smoothing, explain=body.explain)
-    return Results([row for rows in blocks for row in rows])
+    return Results([*rows for rows in blocks])
 
 
 def perplexity(model: Exploring, body: bodies.Perplexity) -> Results[Evaluation]:

@@ -1,14 +1,12 @@
 """What requests and answers hold. Fields have the names of the Python methods' arguments."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
 from streamlm.server import limits
 from streamlm.smoothing import DEFAULT_SMOOTHING, FORMS
-
-Row = TypeVar("Row")
 
 _LARGEST = (1 << 63) - 1
 Text = Annotated[str, Meta(max_length=limits.MAX_TEXT_CHARACTERS)]
@@ -119,7 +117,7 @@ class Checkpoint(Body):
     name: Name
 
 
-class Results(msgspec.Struct, Generic[Row]):
+class Results[Row](msgspec.Struct):
     results: list[Row]
 
 

@@ -4,14 +4,12 @@ import asyncio
 import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from streamlm.server import bodies
 from streamlm.server.access import RefusedError
 from streamlm.server.limits import MAX_UNDER_WAY, THREADS
 from streamlm.smoothing import Kind, parse
-
-Result = TypeVar("Result")
 
 # This much takes about as long to score as a hop to a thread and back.
 _QUICK_BYTES = 2048
@@ -39,7 +37,7 @@ class Lane:
         self._route, self._under_way = route, 0
         self._threads = ThreadPoolExecutor(THREADS)
 
-    async def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
+    async def run[Result](self, job: Callable[..., Result], *arguments: Any) -> Result:
         if self._under_way >= MAX_UNDER_WAY:
             raise RefusedError(429, f"{MAX_UNDER_WAY} requests to {self._route} are under way; retry in a moment")
         self._under_way += 1

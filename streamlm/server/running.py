@@ -9,16 +9,18 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+
+lazy import uvicorn
+lazy from uvicorn.config import STARTUP_FAILURE
+lazy from uvicorn.server import HANDLED_SIGNALS
+lazy from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess
 
 from streamlm import extras
 from streamlm.errors import UsageError
 from streamlm.model import Model
 from streamlm.server.access import TOKEN_VARIABLE, Access
 from streamlm.sources import Source
-
-if TYPE_CHECKING:
-    import uvicorn
+lazy from streamlm.server import door, worker
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
@@ -36,9 +38,7 @@ def _reporting(host: str, port: int) -> Iterator[None]:
         raise UsageError(f"cannot listen on {host} port {port}: {cause}; choose another --host or --port") from None
 
 
-def _run_here(config: "uvicorn.Config", listener: socket.socket, stop: threading.Event) -> None:
-    import uvicorn
-
+def _run_here(config: uvicorn.Config, listener: socket.socket, stop: threading.Event) -> None:
     class Server(uvicorn.Server):
         async def on_tick(self, counter: int) -> bool:
             return stop.is_set() or await super().on_tick(counter)
@@ -54,11 +54,7 @@ def _keeping_handlers(signals: Iterable[int]) -> Iterator[None]:
         yield
 
 
-def _supervise(config: "uvicorn.Config", listener: socket.socket, stop: threading.Event) -> None:
-    from uvicorn.config import STARTUP_FAILURE
-    from uvicorn.server import HANDLED_SIGNALS
-    from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess
-
+def _supervise(config: uvicorn.Config, listener: socket.socket, stop: threading.Event) -> None:
     with _keeping_handlers(HANDLED_SIGNALS):
         # It would take over SIGHUP and job control too, so that a closed terminal would not end the server.
         with _keeping_handlers(SIGNALS.keys() - HANDLED_SIGNALS):
@@ -124,10 +120,6 @@ def serve(
             listener = stack.enter_context(socket.socket(family, kind, protocol))
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(address)
-
-        import uvicorn
-
-        from streamlm.server import door, worker
 
         worker.warm_kernels(tokenizer)  # once, so that workers only load them
         if workers > 1:

@@ -1,6 +1,6 @@
 """Bodies from and to bytes. The framework's general ways take longer than scoring a line does."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from litestar.types import ASGIApp
@@ -8,8 +8,6 @@ from litestar.types import ASGIApp
 from streamlm.server.access import RefusedError
 from streamlm.server.bodies import Body
 from streamlm.server.limits import MAX_BODY_BYTES
-
-Kind = TypeVar("Kind", bound=Body)
 
 _JSON = b"application/json"
 _TOO_LARGE = f"the body is larger than {MAX_BODY_BYTES >> 20} MiB; send the lines in smaller batches"
@@ -32,7 +30,7 @@ async def read(request: Any) -> bytearray:
     raise RefusedError(413, _TOO_LARGE)
 
 
-def decode(content: bytearray, kind: type[Kind]) -> Kind:
+def decode[Kind: Body](content: bytearray, kind: type[Kind]) -> Kind:
     """Decoding straight into the type stops at the first thing that is nested too deeply."""
     try:
         return msgspec.json.decode(content or b"{}", type=kind)

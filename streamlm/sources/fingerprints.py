@@ -76,7 +76,7 @@ class Fingerprint:
         if self.size == self.next_mark:
             self.marks += (self.digest,)
 
-    def copy(self) -> "Fingerprint":
+    def copy(self) -> Fingerprint:
         other = Fingerprint()
         other._pages, other._unfinished = self._pages.copy(), self._unfinished
         other.size, other.marks = self.size, self.marks

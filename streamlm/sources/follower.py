@@ -88,7 +88,7 @@ class Follower:
 
     def _look(self) -> Iterator[Step]:
         began = time.thread_time()
-        paths = [path for name in self._reader.names for path in names.expand(name)]
+        paths = [*names.expand(name) for name in self._reader.names]
         for found in self._finder.look(paths):
             if isinstance(found, Step):
                 yield found

@@ -13,7 +13,7 @@ from streamlm.limits import MAX_NESTING
 from streamlm.sources.formats import Layout, Parsed, Parser, lines_of, listed, matching_fields
 from streamlm.sources.troubles import Troubles
 
-_MISSING = object()
+_MISSING = sentinel("_MISSING")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DEEPEST_LISTED = 4
 _MOST_NAMES = 100
@@ -72,7 +72,7 @@ class JsonLines(Parser):
                     texts.extend(map(text_of, map(decode, rest)))  # on failure it keeps those before
                     break
                 next(rest)
-            except (msgspec.DecodeError, RecursionError):
+            except msgspec.DecodeError, RecursionError:
                 pass
             texts.append(self._text_of(lines[len(texts)], first_line + len(texts)))
         return Parsed(texts, len(lines))

@@ -28,7 +28,7 @@ class Edges(NamedTuple):
     first: bytes = b""
     last: bytes = b""
 
-    def after(self, data: bytes) -> "Edges":
+    def after(self, data: bytes) -> Edges:
         first = self.first + data[: _EDGE_BYTES - len(self.first)]
         return Edges(first, (self.last + data[-_EDGE_BYTES:])[-_EDGE_BYTES:])
 
@@ -55,7 +55,7 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
     def path(self) -> str:
         return os.fsdecode(self.name)
 
-    def read_to(self, read: Fingerprint, place: Place) -> "Position":
+    def read_to(self, read: Fingerprint, place: Place) -> Position:
         field = place.layout.field if place.layout else self.field
         return replace(self, offset=read.size, digest=read.digest, marks=read.marks, place=place, field=field, stamp=0)
 

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any, Self
 
+lazy from xopen import xopen
+
 from streamlm.errors import InputError
 from streamlm.sources.names import STANDARD_INPUT
 
@@ -34,7 +36,7 @@ def inode_of(status: os.stat_result) -> Inode:
 def reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, InputError, _StoppedError):
+    except MemoryError, InputError, _StoppedError:
         raise
     except EOFError:
         raise CutShortError(f"{name} is truncated: its compressed data ends early; get a whole copy") from None
@@ -45,8 +47,6 @@ def reading(name: str) -> Iterator[None]:
 
 
 def _decompressed(file: Any) -> Any:
-    from xopen import xopen  # slow to import
-
     return xopen(file, "rb", threads=0)
 
 

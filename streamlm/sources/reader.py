@@ -45,7 +45,7 @@ class Reader:
     ) -> None:
         try:
             b" ".decode(encoding, "ignore")
-        except (LookupError, UnicodeError):  # the second is from codecs that are not for files, such as idna
+        except LookupError, UnicodeError:  # the second is from codecs that are not for files, such as idna
             raise UsageError(f"there is no encoding {encoding!r}; use a name such as utf-8, utf-16 or cp1252") from None
         if errors not in (None, "strict", "replace"):
             raise UsageError(f"errors cannot be {errors!r}; use strict or replace")
@@ -54,7 +54,7 @@ class Reader:
         self._format, self._field, self._encoding, self._errors = format, field, encoding, errors
         self.follow, self._progress = follow, progress
         self.names = _names_of(sources)
-        self.paths = [path for name in self.names for path in self._files_of(name)]
+        self.paths = [*self._files_of(name) for name in self.names]
         self.urls = set(filter(names.is_url, self.names))  # which only a cluster looks at
         self.pipes = set(filter(names.is_pipe, self.names))
         self.may_wait = follow or bool(self.pipes)

@@ -202,8 +202,7 @@ class Splitter:
         parsed = Parsed([], 0)
         if stop > start:
             parsed, stop = self._parse(start, stop, final, too_long)
-        data = bytes(buffer[:stop])
-        del buffer[:stop]
+        data = buffer.take_bytes(stop)
         # Trying again at each read would take quadratic time over a long record.
         self._try_at_size = min(2 * len(buffer), MAX_LINE_BYTES + 1) if len(buffer) > READ_BYTES else 0
         return self._block(first_line, data, parsed, start) if data else None
@@ -319,9 +318,7 @@ class Splitter:
         if not self._reading.live:
             raise self.troubles.error(number, cause, "split it into shorter lines")
         self.troubles.report(number, cause, "skipped")
-        stop = start + MAX_LINE_BYTES
-        data = bytes(self._buffer[:stop])
-        del self._buffer[:stop]
+        data = self._buffer.take_bytes(start + MAX_LINE_BYTES)
         self.place, self._try_at_size = replace(self.place, lines=number, skipping=True), 0
         return self._block(number, data, Parsed([""], 1), len(data))
 

@@ -30,7 +30,7 @@ class Troubles:
         if self._reports <= _REPORTS_PER_SPELL:
             _log.warning("%s, line %d, %s; %s", self.source, line, cause, outcome)
 
-    def take_over(self, noted: "Noted", shift: int) -> None:
+    def take_over(self, noted: Noted, shift: int) -> None:
         """Make the reports that were only noted, `shift` lines further on."""
         for line, cause, outcome in noted.first:
             self.report(line + shift, cause, outcome)

@@ -10,7 +10,7 @@ import time
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, cast
 
 import lmdb
 
@@ -19,7 +19,6 @@ from streamlm.store import folder as folders
 from streamlm.store.manifest import Manifest
 from streamlm.store.view import View
 
-Result = TypeVar("Result")
 # For compiled code that keeps the GIL: a function that gives a transaction, and one that gives a transaction's commit.
 # It is emptied before the map moves or closes.
 Lease = list[Callable[..., Any]]
@@ -30,7 +29,7 @@ _NO_COMMIT = -1
 # py-lmdb's C extension begins and ends a read transaction without letting other threads run. Its CFFI form does not.
 _KEEPS_GIL = isinstance(lmdb.Transaction.id, types.MethodDescriptorType)
 
-_connections: set["Connection"] = set()
+_connections: set[Connection] = set()
 _connections_lock = threading.RLock()
 
 
@@ -187,11 +186,11 @@ class Connection:
             self._view = view
         return view
 
-    def read(self, job: Callable[..., Result], *arguments: Any) -> Result:
+    def read[Result](self, job: Callable[..., Result], *arguments: Any) -> Result:
         """Run `job(view, *arguments)` on the newest commit. The job must not call the store."""
         return self.read_with(_spread, (job, arguments))  # type: ignore[no-any-return]
 
-    def read_with(self, job: Callable[[View, Any], Result], argument: Any) -> Result:
+    def read_with[Result](self, job: Callable[[View, Any], Result], argument: Any) -> Result:
         """`read` with just one argument, which Python passes much faster."""
         while True:
             # `_enter` and `_view_of` are called only if they have work to do: a call costs as much as scoring a word.
@@ -221,7 +220,7 @@ class Connection:
         held = self._pins.get(pin)
         return held.lease if held else []
 
-    def _use(self, action: str, job: Callable[[], Result]) -> Result:
+    def _use[Result](self, action: str, job: Callable[[], Result]) -> Result:
         while True:
             self._enter()
             try:
@@ -258,7 +257,7 @@ class Connection:
             self._drop(pin)
             self.release()
 
-    def read_pinned(self, pin: object, job: Callable[..., Result], *arguments: Any) -> Result:
+    def read_pinned[Result](self, pin: object, job: Callable[..., Result], *arguments: Any) -> Result:
         self._enter()
         try:
             # Holding the transaction too keeps the commit if another thread closes the snapshot.

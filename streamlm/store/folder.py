@@ -10,6 +10,7 @@ from pathlib import Path
 
 import lmdb
 from msgspec.structs import replace
+lazy from lmdb.verify import VerifyError, verify
 
 from streamlm.errors import DamagedError, StoreError
 from streamlm.limits import MAX_READERS
@@ -172,7 +173,7 @@ def identity(folder: Path) -> Identity:
     with reporting("open", folder):
         try:
             status = (folder / DATA_FILE).stat()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise _no_model(folder) from None
     if status.st_size == 0:
         raise DamagedError(f"{folder / DATA_FILE} is empty")
@@ -212,8 +213,6 @@ def structural_fault(folder: Path) -> str | None:
 
     The caller holds a read transaction, so that no page of that commit or a later one is reused meanwhile.
     """
-    from lmdb.verify import VerifyError, verify
-
     # The file's length and its newest commit are not read at one instant, so a busy writer can cause a false alarm.
     for _ in range(_VERIFY_TRIES):
         try:

@@ -15,7 +15,7 @@ from streamlm.store.values import MANIFEST_KEY, unseal
 class View:
     """It may be kept between calls, but its runs may be read only inside a transaction on the same commit."""
 
-    def __init__(self, environment: lmdb.Environment, txn: lmdb.Transaction, previous: "View | None") -> None:
+    def __init__(self, environment: lmdb.Environment, txn: lmdb.Transaction, previous: View | None) -> None:
         self.commit: int = txn.id()
         self.manifest = decode_manifest(unseal(MANIFEST_KEY, txn.get(MANIFEST_KEY)))
         mapped = previous.mapped if previous else {}

@@ -5,7 +5,6 @@ How a tokenizer cuts is part of the stored format: a model answers only for text
 
 import contextlib
 import functools
-import importlib
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -19,6 +18,8 @@ from streamlm.errors import InputError, UsageError
 from streamlm.limits import MAX_LINE_BYTES
 from streamlm.settings import Settings
 from streamlm.text.spaces import hide_spaces, show_spaces, tokens_of, unbroken
+lazy from streamlm.text import characters, logs, spacing, words
+lazy from streamlm.text.normalizing import normalized
 
 # Text, or tokens that are taken as they are.
 Line = str | Sequence[str]
@@ -31,26 +32,12 @@ _FIRST_MASK = 0x100000
 _LONGEST_EVENT, _CACHED_EVENTS = 400, 1 << 14
 
 
-@functools.cache
-def _kernel_of(module: str) -> Callable[[bytes], bytes]:
-    """Imported late, so that the compiler loads only when it is needed."""
-    cut: Callable[[bytes], bytes] = importlib.import_module(f"streamlm.text.{module}").cut
-    return cut
-
-
-@functools.cache
-def _normalizer() -> Callable[[bytes], bytes]:
-    from streamlm.text.normalizing import normalized
-
-    return normalized
-
-
 def _encoded_nfc(text: str) -> bytes:
     if text.isascii():
         return text.encode()
     # `unicodedata` checks a little text sooner than a kernel is called, but not in the scripts of India.
     if len(text) > _FEW_CHARACTERS or _DEVANAGARI <= text < _AFTER_SINHALA:
-        return _normalizer()(text.encode())
+        return normalized(text.encode())
     return _nfc(text).encode()
 
 
@@ -81,7 +68,7 @@ class Tokenizer:
     _cut: Callable[[bytes], bytes] | None = None
     keeps_text = False  # whether kernels can take a line in NFC as it is
 
-    def __new__(cls, settings: Settings) -> "Tokenizer":
+    def __new__(cls, settings: Settings) -> Tokenizer:
         if settings.tokenizer not in TOKENIZERS:
             raise UsageError(f"there is no tokenizer {settings.tokenizer!r}; use one of {', '.join(TOKENIZERS)}")
         if settings.mask and settings.tokenizer != "log":
@@ -137,8 +124,6 @@ class Tokenizer:
 
 class _Punctuated(Tokenizer):
     def join(self, tokens: Sequence[str]) -> str:
-        from streamlm.text import spacing
-
         return spacing.join([show_spaces(token) for token in tokens])
 
 
@@ -147,7 +132,7 @@ class _Words(_Punctuated):
         return line.lower() if str.isascii(line) else _folded(line)
 
     def _cut(self, text: bytes) -> bytes:
-        return _kernel_of("words")(text)
+        return words.cut(text)
 
     def prefix(self, text: str) -> str:
         return super().prefix(self._prepare(text))
@@ -170,7 +155,7 @@ class _Log(_Punctuated):
         return line
 
     def _cut(self, text: bytes) -> bytes:
-        text = _kernel_of("logs")(text)
+        text = logs.cut(text)
         for placeholder, _, holder in self._masks:
             text = text.replace(holder.encode(), placeholder.encode())
         return text
@@ -181,7 +166,7 @@ class _Characters(Tokenizer):
         return str.rstrip(line, "\r\n").lstrip("\ufeff")
 
     def _cut(self, text: bytes) -> bytes:
-        return _kernel_of("characters")(text)
+        return characters.cut(text)
 
     def line(self, line: Line) -> bytes:
         """A line of nothing but spaces is blank. In a fragment they are characters."""

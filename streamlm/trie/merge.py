@@ -224,7 +224,7 @@ class Merge:
     def finished(self) -> bool:
         return bool(self._state["depth"][0] == FINISHED)
 
-    def follow(self, earlier: "Merge") -> None:
+    def follow(self, earlier: Merge) -> None:
         """Before advancing, account for the output of each finished merge of earlier words, in order."""
         start, count = self._frames["stop"][0], earlier._frames["stop"][0]
         entries = self._stack[start : start + count]

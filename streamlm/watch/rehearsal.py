@@ -6,7 +6,7 @@ Those are kept as runs in memory, so a batch needs one commit however many windo
 import contextlib
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,14 +18,12 @@ from streamlm.trie.loose import LooseRun, records
 from streamlm.trie.merge import Merge
 from streamlm.watch.evidence import as_text, lines_learnt
 
-Verdict = TypeVar("Verdict")
-
 # A window is a small share of the model, so little is lost by not learning its first line before its last is judged.
 _WINDOW_SHARE, _LARGEST_WINDOW = 16, 1 << 14
 _MOST_RUNS = 8
 
 
-class Judge(Protocol[Verdict]):
+class Judge[Verdict](Protocol):
     def judge(
         self, model: Exploring, names: Sequence[str], sequences: Sequence[bytes]
     ) -> tuple[int, dict[int, Verdict]]:
@@ -58,7 +56,7 @@ class _Rehearsal(Exploring):
         view.manifest, view.runs, view.derived = manifest, np.concatenate((self._stored_runs, records(self._runs))), {}
 
 
-def review(
+def review[Verdict](
     model: Exploring, count: Counter | None, judge: Judge[Verdict], names: Sequence[str], sequences: Sequence[bytes]
 ) -> dict[int, Verdict]:
     """The verdicts on tokenized sequences, by index. Without `count`, all are judged by the model as it stands."""

@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 from collections.abc import Generator, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -27,13 +27,11 @@ from streamlm.watch.rehearsal import review
 from streamlm.watch.results import LineVerdict, Reporting, TraceVerdict
 from streamlm.watch.traces import TraceJudge, TraceState
 
-Remembered = TypeVar("Remembered", LineState, TraceState)
-
 _TRACE_BYTES_PER_COMMIT = 8 << 20
 _log = logging.getLogger("streamlm")
 
 
-def _recall(store: Store, name: str, kind: type[Remembered]) -> Remembered:
+def _recall[Remembered: (LineState, TraceState)](store: Store, name: str, kind: type[Remembered]) -> Remembered:
     stored = store.get(state_key(name))
     return kind() if stored is None else msgspec.msgpack.decode(stored, type=kind)
 
@@ -56,7 +54,7 @@ def _deliveries(model: Exploring, feed: Feed, count: Counter | None) -> contextl
 
 def watch_lines(
     model: Exploring, feed: Feed, count: Counter | None, reporting: Reporting
-) -> Generator[list[LineVerdict], None, None]:
+) -> Generator[list[LineVerdict]]:
     judge = LineJudge(_recall(model._store, "lines", LineState), reporting)
     with _deliveries(model, feed, count) as deliveries:
         for delivery in deliveries:
@@ -104,7 +102,7 @@ class _TraceLearner:
 
 def watch_traces(
     model: Exploring, feed: Feed, count: Counter | None, reporting: Reporting, idle: float, stop: threading.Event
-) -> Generator[list[TraceVerdict], None, None]:
+) -> Generator[list[TraceVerdict]]:
     learner = _TraceLearner(model, count, reporting)
 
     def settle(delivery: Delivery[Any]) -> Iterator[list[TraceVerdict]]:
@@ -156,7 +154,7 @@ def at_once(
     model: Exploring, given: Lines, count: Counter | None, reporting: Reporting
 ) -> tuple[list[Any], Batch | None, State]:
     """The verdicts on lines that are all at hand, and what a commit must store to learn them."""
-    lines: list[Line] = [line for block in blocks_of(given) for line in block]
+    lines: list[Line] = [*block for block in blocks_of(given)]
     if model._settings.trace:
         return _TraceLearner(model, count, reporting).judge(*_whole_traces(model, lines))
     text, judge = model._tokenizer.lines(lines), LineJudge(_recall(model._store, "lines", LineState), reporting)

@@ -1,4 +1,5 @@
 import ctypes
+import itertools
 import mmap
 import pickle
 import random
@@ -49,7 +50,7 @@ def test_words_that_collide_keep_their_own_counts(monkeypatch, twins, seed, cut_
         hashes = count_batch(" ".join(pair[0] for pair in twins[:3]).encode() + b"\n", 1).words["id"].tolist()
         cuts = sorted({0, *hashes, *(each + 1 for each in hashes), NO_WORD})
         for module in merging, overlap:
-            monkeypatch.setattr(module, "word_ranges", lambda _: list(map(range, cuts, cuts[1:])))
+            monkeypatch.setattr(module, "word_ranges", lambda _: [range(*ends) for ends in itertools.pairwise(cuts)])
     chance, words = random.Random(seed), [word for pair in twins[:3] for word in pair] + ["a", "b"]
 
     def text():

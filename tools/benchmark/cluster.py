@@ -20,7 +20,7 @@ def _watched(*arguments: object) -> tuple[float, float, int, int]:
         own = max(own, private_bytes(process.pid))
         try:
             children = max([children, *(private_bytes(child.pid) for child in process.children())])
-        except (FileNotFoundError, ProcessLookupError):
+        except FileNotFoundError, ProcessLookupError:
             continue  # a worker has just ended
         time.sleep(0.05)
     if process.returncode:

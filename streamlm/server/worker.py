@@ -55,6 +55,7 @@ def _short_pauses() -> Iterator[None]:
     before = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A full collection stops every request, and would spend most of its time on the compiler's objects.
+    gc.collect()
     gc.freeze()
     try:
         yield

@@ -71,6 +71,21 @@ def test_help_and_stats_do_not_load_the_compiler(chat, path, command):
     assert python(code, command, path, stdout=subprocess.PIPE).communicate()[0].endswith("False\n")
 
 
+def test_only_a_commands_first_collection_of_garbage_is_put_off(chat, path):
+    code = """
+import atexit, gc, streamlm.__main__
+
+@atexit.register
+def report():
+    first = gc.get_threshold()[0]
+    gc.collect()
+    print(gc.get_threshold()[0] < first, gc.isenabled(), gc.callbacks)
+
+streamlm.__main__.main()
+"""
+    assert python(code, "stats", path, stdout=subprocess.PIPE).communicate()[0].endswith("True True []\n")
+
+
 def test_upkeep_answers_a_script_in_json(chat, path, tmp_path):
     copy, small = str(tmp_path / "copy.lm"), str(tmp_path / "small.lm")
     before = chat.stats().bytes

@@ -159,6 +159,7 @@ def _add_when_told(model, told):
     model.add("child")
 
 
+@pytest.mark.filterwarnings("ignore:.*is multi-threaded")  # which is the case under test
 def test_a_child_that_is_forked_during_the_copy(swollen):
     context = multiprocessing.get_context("fork")
     child = context.Process(target=_add_when_told, args=(swollen, told := context.Event()))

@@ -83,6 +83,7 @@ def _ask_and_close(model):
     model.close()
 
 
+@pytest.mark.filterwarnings("ignore:.*is multi-threaded")  # which is the case under test
 def test_forked_children_leave_their_parents_snapshot_alone(chat, path):
     with python(CHURN, path) as writer:
         try:

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from typing import Any, Self
+lazy import gzip
 
 lazy from xopen import xopen
 
@@ -16,6 +17,7 @@ from streamlm.sources.names import STANDARD_INPUT
 
 READ_BYTES = 256 << 10
 POLL_SECONDS = 0.02
+_LONGEST_HEADER = 16
 
 Inode = tuple[int, int]
 
@@ -36,7 +38,7 @@ def inode_of(status: os.stat_result) -> Inode:
 def reading(name: str) -> Iterator[None]:
     try:
         yield
-    except MemoryError, InputError, _StoppedError:
+    except MemoryError, InputError:
         raise
     except EOFError:
         raise CutShortError(f"{name} is truncated: its compressed data ends early; get a whole copy") from None
@@ -107,15 +109,11 @@ class File(Content):
             return os.pread(self._raw.fileno(), size, start)
 
 
-class _StoppedError(Exception):
-    pass
-
-
 class _Pipe(io.RawIOBase):
-    """A read that waits can be stopped, even from inside a decompressor."""
+    """A stop looks like the end, so that a decompressor that waits for more gives up what it holds."""
 
     def __init__(self, descriptor: int, stop: threading.Event) -> None:
-        self._descriptor, self._stop = descriptor, stop
+        self._descriptor, self._stop, self.was_stopped = descriptor, stop, False
 
     def readable(self) -> bool:
         return True
@@ -126,8 +124,24 @@ class _Pipe(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         while not self._stop.is_set():
             if self.is_ready():
-                return os.readv(self._descriptor, [buffer])
-        raise _StoppedError
+                return os.readinto(self._descriptor, buffer)
+        self.was_stopped = True
+        return 0
+
+
+class _AsItComes(io.BufferedReader):
+    """Decompressors ask for large blocks, and would wait until those are full. Headers they need whole."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return self.read1(size) if size and size > _LONGEST_HEADER else super().read(size)
+
+
+def _decompressed_as_it_comes(file: _AsItComes) -> Any:
+    """xopen's readers of gzip and zstd hold text back until they have filled a buffer."""
+    content = _decompressed(file)
+    if isinstance(content, gzip.GzipFile):
+        return gzip.GzipFile(fileobj=file)
+    return content.detach() if type(content) is io.BufferedReader else content
 
 
 def pipe_chunks(name: str, stop: threading.Event, size: int, *, reopen: bool = False) -> Iterator[bytes | None]:
@@ -135,17 +149,22 @@ def pipe_chunks(name: str, stop: threading.Event, size: int, *, reopen: bool = F
 
     With `reopen`, a named pipe outlasts its writers.
     """
-    with contextlib.ExitStack() as stack, contextlib.suppress(_StoppedError), reading(label_of(name)):
+    with contextlib.ExitStack() as stack, reading(label_of(name)):
         if name == STANDARD_INPUT:
             descriptor = sys.stdin.fileno()
         else:
             descriptor = os.open(name, (os.O_RDWR if reopen else os.O_RDONLY) | os.O_NONBLOCK)
             stack.callback(os.close, descriptor)
         pipe = _Pipe(descriptor, stop)
-        buffered = io.BufferedReader(pipe, min(size, io.DEFAULT_BUFFER_SIZE))
-        content = _decompressed(buffered)
-        while data := content.read1(size):
-            yield data
-            while content is buffered and not stop.is_set() and not pipe.is_ready():
-                yield None
-        yield b""
+        buffered = _AsItComes(pipe, min(size, io.DEFAULT_BUFFER_SIZE))
+        content = _decompressed_as_it_comes(buffered)
+        try:
+            while data := content.read1(size):
+                yield data
+                while content is buffered and not stop.is_set() and not pipe.is_ready():
+                    yield None
+        except EOFError, gzip.BadGzipFile:
+            if not pipe.was_stopped:
+                raise
+        if not pipe.was_stopped:
+            yield b""

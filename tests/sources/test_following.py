@@ -1,8 +1,13 @@
+import bz2
+import gzip
+import lzma
 import os
 import pty
 import resource
 import shutil
 import signal
+import threading
+from compression import zstd
 
 import pytest
 
@@ -216,3 +221,19 @@ def test_a_wrong_field_stops_a_follower_at_its_start(path, log):
 def test_a_pipe_cannot_be_followed_beside_files(log):
     with pytest.raises(streamlm.UsageError, match="process of its own"):
         streamlm.Reader(["-", log], follow=True)
+
+
+@pytest.mark.parametrize("codec", [gzip, bz2, lzma, zstd])
+def test_a_compressed_pipe_is_read_as_it_comes_and_a_stop_loses_no_whole_line(codec):
+    source, sink = os.pipe()
+    stop, second = threading.Event(), codec.compress(b"two\nthree\nhalf a li")
+    with open(source), open(sink, "wb", buffering=0) as pipe:
+        blocks = filter(None, streamlm.Reader([f"/dev/fd/{source}"]).pipe_blocks(f"/dev/fd/{source}", stop))
+        pipe.write(codec.compress(b"one\n") + second + second[:1])
+        giving_up = threading.Timer(30, stop.set)
+        giving_up.start()
+        first = next(blocks)
+        giving_up.cancel()
+        assert not stop.is_set()
+        stop.set()
+        assert [*block.texts for block in (first, *blocks)] == ["one", "two", "three"]

@@ -24,7 +24,7 @@ def writing(name: str | os.PathLike[str]) -> Iterator[Callable[[bytes], object]]
     final = target.resolve()
     unfinished = final.with_name(f".unfinished-{uuid.uuid4().hex}{target.suffix.lower()}")
     try:
-        with xopen(target if in_place else unfinished, "wb", threads=0) as file:
+        with open(target if in_place else unfinished, "wb") as raw, xopen(raw, "wb", threads=0) as file:
             yield file.write
         if not in_place:
             unfinished.replace(final)

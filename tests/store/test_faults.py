@@ -152,6 +152,12 @@ def test_output_piped_into_head(chat, path, tmp_path):
         assert score.stderr.read() == b""
 
 
+@pytest.mark.parametrize("suffix", ["arpa", "gz", "bz2", "xz", "zst"])
+def test_an_export_to_a_full_disk_fails_in_one_line(chat, path, tmp_path, suffix):
+    (file := tmp_path / f"full.{suffix}").symlink_to("/dev/full")
+    assert "No space left" in failure("export", path, file)
+
+
 HALF_ANNOUNCED = """
 import os, sys, streamlm
 model = streamlm.open(sys.argv[1], write=True)

@@ -97,7 +97,7 @@ def write_values(path: Path, sealed: Sequence[tuple[bytes, Bytes]]) -> None:
     """Add values to a data file that nobody else has open, without syncing it."""
     path.touch()
     room = map_size(path.stat().st_size + sum(len(value) for _, value in sealed))
-    with lmdb.open(str(path), room, subdir=False, lock=False, sync=False, lib_version=0) as environment:
+    with lmdb.open(bytes(path), room, subdir=False, lock=False, sync=False, lib_version=0) as environment:
         with environment.begin(write=True) as txn:
             for key, value in sealed:
                 txn.put(key, value)
@@ -248,7 +248,7 @@ def connect(folder: Path) -> tuple[lmdb.Environment, Identity, bytes]:
         # A file with a successor is never written again, and the lock file may already be the successor's.
         locking = not (folder / SUCCESSOR_FILE).exists() and _needs_lock(folder)
         environment = lmdb.open(
-            str(folder if locking else data),
+            bytes(folder if locking else data),
             subdir=locking,
             map_size=map_size(data.stat().st_size),
             readonly=not (locking and os.access(data, os.W_OK)),

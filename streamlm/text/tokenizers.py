@@ -91,7 +91,8 @@ class Tokenizer:
             text = line.encode() if as_it_is else _encoded_nfc(line)
         except UnicodeEncodeError as error:
             bad = ascii(error.object[error.start])
-            raise InputError(f"a line holds the lone surrogate {bad}; decode it in the right encoding") from None
+            remedy = "decode it in the right encoding, and give a command's arguments in UTF-8"
+            raise InputError(f"a line holds the lone surrogate {bad}; {remedy}") from None
         if len(text) > MAX_LINE_BYTES + 1:
             raise InputError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB; split it into shorter lines")
         return cut(text) if cut else text

@@ -71,7 +71,9 @@ def _placed(verdicts: dict[int, LineVerdict], blocks: Iterator[Block]) -> Iterat
     for index, verdict in verdicts.items():
         while index >= start + len(block.texts):
             block, start = next(blocks), start + len(block.texts)
-        verdict.source, verdict.line = block.source, block.line_numbers[index - start]
+        # A file's name need not be valid text, which JSON must be.
+        verdict.source = block.source if block.source.isascii() else block.source.encode(errors="replace").decode()
+        verdict.line = block.line_numbers[index - start]
         yield verdict
 
 

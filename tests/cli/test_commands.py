@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -84,6 +85,16 @@ def report():
 streamlm.__main__.main()
 """
     assert python(code, "stats", path, stdout=subprocess.PIPE).communicate()[0].endswith("True True []\n")
+
+
+def test_names_that_are_not_utf_8(tmp_path):
+    model, copy, log = (tmp_path / os.fsdecode(b"caf\xe9." + end) for end in (b"lm", b"copy", b"log"))
+    log.write_text("one line\n")
+    assert rows("watch", model, log, "--all")[0]["source"].endswith("caf?.log")
+    for command in ("compact", model), ("backup", model, copy), ("check", copy):
+        assert rows(*command)
+    assert streamlm.open(copy).count("one line") == 1
+    assert "UTF-8" in failure("count", copy, os.fsdecode(b"caf\xe9"))
 
 
 def test_upkeep_answers_a_script_in_json(chat, path, tmp_path):

@@ -1,5 +1,6 @@
 """The scoring kernel reads plain strings itself, and opens its own transaction for one line."""
 
+import gc
 import math
 import sys
 import tracemalloc
@@ -60,9 +61,11 @@ def test_nothing_is_leaked_or_left_in_the_strings(learnt):
 
     before = [(sys.getsizeof(line), sys.getrefcount(line)) for line in text]
     ask()
+    gc.collect()
     tracemalloc.start()
     try:
         ask()
+        assert gc.collect() < 500  # no cycle for each round; this also empties Python's lists of spare objects
         assert tracemalloc.get_traced_memory()[0] < 12_000  # less than the smallest object for each round
     finally:
         tracemalloc.stop()
